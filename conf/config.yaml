@@ -1,0 +1,62 @@
+# The command line beats the preset, which beats the task's settings, which beat the agent's.
+# ${task:NAME,DEFAULT} is the task's value of NAME in tasks.yaml, or DEFAULT if it has none.
+defaults:
+  - _self_
+  - agent: drqv2
+  - preset: paper
+  - optional preset_for_agent: ${preset}/${agent}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+mode: train # train, eval or export
+run_dir: null # by default runs/TASK_AGENT_seedN
+resume: null # a run folder to continue
+policy: latest # which policy eval and export use: latest or best
+perturb: [] # visual changes eval also scores under: colors, lighting, camera
+
+env: cartpole_swingup
+obs: pixels # or state
+seed: 1
+device: auto
+precision: auto # bfloat16 where the hardware has it, else float32
+render: exact # exact, fast or plain
+image_size: 84
+frame_stack: 3
+action_repeat: ${task:action_repeat,2}
+episode_frames: ${task:episode_frames,null} # a time limit, if shorter than the task's own
+
+train:
+  frames: ${task:frames}
+  seed_frames: 0 # frames before the first update
+  num_envs: 1
+  cuda_graphs: true
+  compile: false
+  worker_timeout_seconds: 600
+
+replay:
+  capacity: ${task:replay_capacity,1000000} # steps
+  storage: auto # auto, gpu, ram or disk
+
+eval:
+  every_frames: 10000
+  episodes: 10 # 0 turns evaluation off
+  workers: auto # processes; 0 evaluates in line
+  video: auto # on for pixels, off for states
+  video_size: 256
+
+checkpoint:
+  every_frames: 100000
+  every_minutes: 10
+  keep: 2
+
+log:
+  wandb_project: null
+
+# Hydra writes no files of its own: the run folder holds everything.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: runs
+    subdir: .

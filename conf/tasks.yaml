@@ -1,0 +1,57 @@
+# The benchmark's tasks and the settings that depend on them, read by ${task:...}.
+tiers:
+  easy:
+    settings: { frames: 1000000, noise_steps: 100000 }
+    tasks:
+      - cartpole_balance
+      - cartpole_balance_sparse
+      - cartpole_swingup
+      - cup_catch
+      - finger_spin
+      - hopper_stand
+      - pendulum_swingup
+      - walker_stand
+      - walker_walk
+  medium: &medium
+    settings: { frames: 3000000, noise_steps: 500000 }
+    tasks:
+      - acrobot_swingup
+      - cartpole_swingup_sparse
+      - cheetah_run
+      - finger_turn_easy
+      - finger_turn_hard
+      - hopper_hop
+      - quadruped_run
+      - quadruped_walk
+      - reach_duplo
+      - reacher_easy
+      - reacher_hard
+      - walker_run
+  hard:
+    settings: { frames: 30000000, noise_steps: 2000000 }
+    tasks: [humanoid_stand, humanoid_walk, humanoid_run]
+
+unlisted: *medium
+
+# An exception without `agents` holds for all of them.
+exceptions:
+  - agents: [drqv2]
+    tasks: [walker_stand, walker_walk, walker_run]
+    settings: { batch_size: 512, nstep: 1 }
+  - agents: [drqv2]
+    tasks: [quadruped_run]
+    settings: { replay_capacity: 100000 }
+  - agents: [drqv2]
+    tasks: [humanoid_stand, humanoid_walk, humanoid_run]
+    settings: { lr: 8.0e-5, feature_dim: 100 }
+  - agents: [rad_sac]
+    tasks: [cheetah_run]
+    settings: { lr: 2.0e-4 }
+  - agents: [drq, rad_sac, rad_ppo]
+    tasks: [cartpole_swingup]
+    settings: { action_repeat: 8 }
+  - agents: [drq, rad_sac, rad_ppo]
+    tasks: [cheetah_run, cup_catch, reacher_easy]
+    settings: { action_repeat: 4 }
+  - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
+    settings: { episode_frames: 1000 }

@@ -1,0 +1,1 @@
+"""Typed settings and how they are composed. Imports neither torch nor MuJoCo."""

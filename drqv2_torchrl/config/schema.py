@@ -1,0 +1,215 @@
+"""Types and ranges of every setting. The values are in conf/."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from drqv2_torchrl.config.tasks import canonical_task
+from drqv2_torchrl.errors import UserError
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Perturbation = Literal["colors", "lighting", "camera"]
+RenderQuality = Literal["exact", "fast", "plain"]
+StorageChoice = Literal["auto", "gpu", "ram", "disk"]
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _as_augmentation_list(value: Any) -> Any:
+    names = [item.lower() if isinstance(item, str) else item for item in _as_list(value)]
+    return [] if names == ["none"] else names
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class AgentConfig(Section):
+    lr: PositiveFloat
+    batch_size: PositiveInt
+    discount: Fraction
+    reward_scale: PositiveFloat
+    conv_strides: Annotated[list[PositiveInt], Field(min_length=1)]
+    center_pixels: bool
+    feature_dim: PositiveInt
+    trunk_tanh: bool
+    hidden_dim: PositiveInt
+
+
+class NoiseConfig(Section):
+    start: NonNegativeFloat
+    end: NonNegativeFloat
+    steps: PositiveInt
+    clip: NonNegativeFloat
+
+    def std(self, step: int) -> float:
+        return self.start + (self.end - self.start) * min(step / self.steps, 1.0)
+
+
+class TemperatureConfig(Section):
+    initial: PositiveFloat
+    lr: PositiveFloat
+    beta1: Annotated[float, Field(ge=0, lt=1)]
+
+
+class OffPolicyConfig(AgentConfig):
+    name: Literal["drqv2", "drq", "rad_sac"]
+    base: Literal["ddpg", "sac"]
+    nstep: PositiveInt
+    random_steps: NonNegativeInt
+    update_every_steps: PositiveInt
+    actor_every_updates: PositiveInt
+    views: PositiveInt
+    tau: Fraction
+    trunk_tau: Fraction
+    target_encoder: bool
+    reencode_for_actor: bool
+    noise: NoiseConfig
+    temperature: TemperatureConfig
+
+
+class PPOConfig(AgentConfig):
+    name: Literal["rad_ppo"]
+    rollout_steps: PositiveInt
+    epochs: PositiveInt
+    gae_lambda: Fraction
+    clip: PositiveFloat
+    value_weight: NonNegativeFloat
+    entropy_weight: NonNegativeFloat
+    max_grad_norm: PositiveFloat
+    initial_std: PositiveFloat
+
+
+class TrainConfig(Section):
+    frames: PositiveInt
+    seed_frames: NonNegativeInt
+    num_envs: PositiveInt
+    cuda_graphs: bool
+    compile: bool
+    worker_timeout_seconds: PositiveFloat
+
+
+class ReplayConfig(Section):
+    capacity: PositiveInt
+    storage: StorageChoice
+
+
+class EvalConfig(Section):
+    every_frames: PositiveInt
+    episodes: NonNegativeInt
+    workers: NonNegativeInt | Literal["auto"]
+    video: bool | Literal["auto"]
+    video_size: Annotated[int, Field(ge=16, le=480, multiple_of=2)]
+
+
+class CheckpointConfig(Section):
+    every_frames: PositiveInt
+    every_minutes: PositiveFloat
+    keep: PositiveInt
+
+
+class LogConfig(Section):
+    wandb_project: str | None
+
+
+class Config(Section):
+    """One run's settings: the contents of its config.yaml."""
+
+    env: Annotated[str, AfterValidator(canonical_task)]
+    obs: Literal["pixels", "state"]
+    preset: str
+    seed: NonNegativeInt
+    device: str
+    precision: Literal["auto", "bfloat16", "float32"]
+    render: RenderQuality
+    image_size: Annotated[int, Field(ge=8, le=448)]
+    frame_stack: PositiveInt
+    action_repeat: PositiveInt
+    episode_frames: PositiveInt | None
+    aug: Annotated[list[str | dict[str, Any]], BeforeValidator(_as_augmentation_list)]
+    agent: Annotated[OffPolicyConfig | PPOConfig, Field(discriminator="name")]
+    train: TrainConfig
+    replay: ReplayConfig
+    eval: EvalConfig
+    checkpoint: CheckpointConfig
+    log: LogConfig
+
+    def steps(self, frames: int) -> int:
+        """The agent's steps it takes to play at least `frames` frames."""
+        return -(-frames // self.action_repeat)
+
+    def frames(self, steps: int) -> int:
+        return steps * self.action_repeat
+
+    @property
+    def stacked_frames(self) -> int:
+        """States are complete, so only pixels are stacked."""
+        return self.frame_stack if self.obs == "pixels" else 1
+
+    @property
+    def records_video(self) -> bool:
+        return self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
+
+    @model_validator(mode="after")
+    def _replay_holds_a_window(self) -> Self:
+        if isinstance(self.agent, OffPolicyConfig):
+            needed = (self.stacked_frames + self.agent.nstep) * self.train.num_envs
+            if self.replay.capacity < needed:
+                raise ValueError(
+                    f"replay.capacity={self.replay.capacity} is too small for one window of "
+                    f"agent.nstep={self.agent.nstep} steps; it needs at least {needed}"
+                )
+        return self
+
+
+class Command(Section):
+    """What to do with a run. Not stored in its folder."""
+
+    mode: Literal["train", "eval", "export"]
+    run_dir: Annotated[Path, AfterValidator(Path.expanduser)] | None
+    resume: Annotated[Path, AfterValidator(Path.expanduser)] | None
+    policy: Literal["latest", "best"]
+    perturb: Annotated[list[Perturbation], BeforeValidator(_as_list)]
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def validate(schema: type[SectionT], values: Any) -> SectionT:
+    """Check `values`, naming the first bad one by its dotted key."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as failure:
+        problem = failure.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        key = _dotted_key(problem["loc"], values, missing=problem["type"] == "missing")
+        if problem["type"] == "extra_forbidden":
+            raise UserError(f"unknown key {key}") from None
+        if problem["type"] == "missing":
+            raise UserError(f"{key} is missing") from None
+        raise UserError(f"{key}={problem['input']}: {message}" if key else message) from None
+
+
+def _dotted_key(location: tuple[int | str, ...], values: Any, missing: bool) -> str:
+    """Pydantic's location without the union tags it puts between the keys."""
+    parts = []
+    for part in location:
+        if isinstance(values, dict) and part in values:
+            parts.append(part)
+            values = values[part]
+    return ".".join(map(str, [*parts, *location[-1:]] if missing else parts))
