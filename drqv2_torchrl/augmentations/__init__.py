@@ -1,7 +1,38 @@
 """Batched augmentations, as TorchRL transforms."""
 
-from drqv2_torchrl.augmentations.base import Augmentation
-from drqv2_torchrl.augmentations.geometric import RandomShift
-from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline, make_pipeline
+from drqv2_torchrl.augmentations.base import Augmentation, Draw
+from drqv2_torchrl.augmentations.color import ColorJitter, RandomConv, RandomGrayscale
+from drqv2_torchrl.augmentations.geometric import (
+    BilinearShift,
+    RandomCrop,
+    RandomFlip,
+    RandomRotate,
+    RandomShift,
+    RandomTranslate,
+)
+from drqv2_torchrl.augmentations.masking import RandomColorCutout, RandomCutout, RandomWindow
+from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline
+from drqv2_torchrl.augmentations.registry import AUGMENTATIONS, make_pipeline
+from drqv2_torchrl.augmentations.state import AmplitudeScale, GaussianNoise
 
-__all__ = ["Augmentation", "AugmentationPipeline", "RandomShift", "make_pipeline"]
+__all__ = [
+    "AUGMENTATIONS",
+    "AmplitudeScale",
+    "Augmentation",
+    "AugmentationPipeline",
+    "BilinearShift",
+    "ColorJitter",
+    "Draw",
+    "GaussianNoise",
+    "RandomColorCutout",
+    "RandomConv",
+    "RandomCrop",
+    "RandomCutout",
+    "RandomFlip",
+    "RandomGrayscale",
+    "RandomRotate",
+    "RandomShift",
+    "RandomTranslate",
+    "RandomWindow",
+    "make_pipeline",
+]

@@ -1,15 +1,21 @@
 """What every augmentation has in common."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from tensordict import NestedKey, TensorDictBase
+from pydantic import ConfigDict, Field, validate_call
+from tensordict import TensorDictBase
 from torch import Tensor
 from torchrl.envs import Transform
 
 from drqv2_torchrl.keys import OBSERVATION_KEYS
 
 Draw = tuple[Tensor, ...]
+Keys = Sequence[str | tuple[str, ...]] | None
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+check_parameters = validate_call(config=ConfigDict(allow_inf_nan=False))
+"""Decorates an `__init__` so that its arguments must fit their annotations."""
 
 
 class Augmentation(Transform):
@@ -26,7 +32,7 @@ class Augmentation(Transform):
     shares_draw: ClassVar[bool] = False
     """Whether the current and the next observation get the same draw."""
 
-    def __init__(self, in_keys: Sequence[NestedKey] | None = None) -> None:
+    def __init__(self, in_keys: Keys = None) -> None:
         key = OBSERVATION_KEYS[self.observes]
         keys = [key, ("next", key)] if in_keys is None else list(in_keys)
         super().__init__(in_keys=keys, out_keys=keys)
@@ -59,5 +65,7 @@ class Augmentation(Transform):
             if draw is None or not self.shares_draw:
                 draw = self.draw(batch)
             result = self.apply_draw(batch, draw)
-            tensordict.set(key, result.reshape(observations.shape[:-sample_dims] + result.shape[1:]))
+            tensordict.set(
+                key, result.reshape(observations.shape[:-sample_dims] + result.shape[1:])
+            )
         return tensordict

@@ -1,15 +1,7 @@
-"""From the `aug` setting to a chain of augmentations."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""A chain of augmentations."""
 
 from torch import Tensor
 from torchrl.envs import Compose
-
-from drqv2_torchrl.augmentations.base import Augmentation
-from drqv2_torchrl.augmentations.geometric import RandomShift
-
-AUGMENTATIONS: dict[str, type[Augmentation]] = {"shift": RandomShift}
 
 
 class AugmentationPipeline(Compose):
@@ -24,9 +16,3 @@ class AugmentationPipeline(Compose):
         for augmentation in self.transforms:
             image_size = augmentation.render_size(image_size)
         return image_size
-
-
-def make_pipeline(
-    entries: Sequence[str | Mapping[str, Any]], obs: str, image_size: int
-) -> AugmentationPipeline:
-    return AugmentationPipeline(*(AUGMENTATIONS[str(entry)]() for entry in entries))

@@ -1,0 +1,143 @@
+"""From the `aug` setting to a checked pipeline."""
+
+import inspect
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import hydra.utils
+from pydantic import ValidationError
+
+from drqv2_torchrl.augmentations.base import Augmentation
+from drqv2_torchrl.augmentations.color import ColorJitter, RandomConv, RandomGrayscale
+from drqv2_torchrl.augmentations.geometric import (
+    BilinearShift,
+    RandomCrop,
+    RandomFlip,
+    RandomRotate,
+    RandomShift,
+    RandomTranslate,
+)
+from drqv2_torchrl.augmentations.masking import RandomColorCutout, RandomCutout, RandomWindow
+from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline
+from drqv2_torchrl.augmentations.state import AmplitudeScale, GaussianNoise
+from drqv2_torchrl.errors import UserError, nearest_names
+
+Entry = str | Mapping[str, Any]
+
+AUGMENTATIONS: dict[str, type[Augmentation]] = {
+    "shift": RandomShift,
+    "shift_bilinear": BilinearShift,
+    "crop": RandomCrop,
+    "translate": RandomTranslate,
+    "window": RandomWindow,
+    "grayscale": RandomGrayscale,
+    "cutout": RandomCutout,
+    "cutout_color": RandomColorCutout,
+    "flip": RandomFlip,
+    "rotate": RandomRotate,
+    "random_conv": RandomConv,
+    "color_jitter": ColorJitter,
+    "amplitude_scale": AmplitudeScale,
+    "gaussian_noise": GaussianNoise,
+}
+
+_LARGEST_RENDER = 480  # the height of MuJoCo's default offscreen buffer
+_CONFLICTS = {
+    frozenset({RandomCrop, RandomTranslate}): "each sets the size of the renders its own way",
+    frozenset({RandomShift, BilinearShift}): "they are two forms of the same shift",
+}
+
+
+class _Request(NamedTuple):
+    name: str
+    kind: type[Augmentation]
+    parameters: dict[str, Any]
+
+
+def make_pipeline(entries: Sequence[Entry], obs: str, image_size: int) -> AugmentationPipeline:
+    """Build the `aug` setting for observations of kind `obs`, or say what is wrong with it."""
+    if list(entries) in (["none"], [{"name": "none"}]):
+        return AugmentationPipeline()
+    requests = [_read(entry) for entry in entries]
+    _check_combination(requests, obs)
+    pipeline = AugmentationPipeline(*map(_build, requests))
+    if obs == "pixels" and (side := pipeline.render_size(image_size)) > _LARGEST_RENDER:
+        raise UserError(
+            f"aug with image_size={image_size} needs renders of {side} pixels a side; "
+            f"the most is {_LARGEST_RENDER}"
+        )
+    return pipeline
+
+
+def _read(entry: Entry) -> _Request:
+    parameters = {"name": entry} if isinstance(entry, str) else dict(entry)
+    if "_target_" in parameters:
+        path = str(parameters.pop("_target_"))
+        return _Request(path, _import_augmentation(path), parameters)
+    if "name" not in parameters:
+        raise UserError(f"aug: {parameters} needs a name or a _target_")
+    name = str(parameters.pop("name")).lower()
+    if name == "none":
+        raise UserError("aug: none stands alone, without parameters or other augmentations")
+    if name not in AUGMENTATIONS:
+        known = [*AUGMENTATIONS, "none"]
+        raise UserError(f"aug: unknown augmentation {name}. {nearest_names(name, known)}")
+    return _Request(name, AUGMENTATIONS[name], parameters)
+
+
+def _import_augmentation(path: str) -> type[Augmentation]:
+    """Unlike Hydra's `instantiate`, this lets a stored config call nothing but an augmentation."""
+    if "__main__" in path.split(".")[1:]:
+        raise UserError(f"aug: importing _target_ {path} would run a program")
+    # Hydra would log the failure as well as raise it.
+    hydra_log = logging.getLogger("hydra.utils")
+    was_disabled, hydra_log.disabled = hydra_log.disabled, True
+    try:
+        kind = hydra.utils.get_class(path)
+    except (ImportError, ValueError) as failure:
+        cause = str(failure.__cause__ or failure).splitlines()[0]
+        raise UserError(f"aug: cannot load the class {path}: {cause}") from None
+    finally:
+        hydra_log.disabled = was_disabled
+    if not issubclass(kind, Augmentation):
+        raise UserError(
+            f"aug: {path} is not a subclass of drqv2_torchrl.augmentations.Augmentation"
+        )
+    if kind.draw is Augmentation.draw or kind.apply_draw is Augmentation.apply_draw:
+        raise UserError(f"aug: {path} must define draw and apply_draw")
+    return kind
+
+
+def _check_combination(requests: Sequence[_Request], obs: str) -> None:
+    for name, kind, _ in requests:
+        if kind.observes != obs:
+            raise UserError(f"aug: {name} needs obs={kind.observes}, but this run has obs={obs}")
+    for first, second in itertools.combinations(requests, 2):
+        if first.kind is second.kind:
+            raise UserError(f"aug: {second.name} is listed twice")
+        if reason := _CONFLICTS.get(frozenset({first.kind, second.kind})):
+            raise UserError(f"aug: {first.name} and {second.name} cannot be combined: {reason}")
+
+
+def _build(request: _Request) -> Augmentation:
+    name, kind, parameters = request
+    # A run chooses the keys itself; other ones would leave its observations unaugmented.
+    accepted = inspect.signature(kind).parameters
+    known = [key for key in accepted if key != "in_keys"]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.values())
+    for key in parameters:
+        if key not in known and not takes_any:
+            raise UserError(
+                f"aug: {name} has no parameter {key}; it takes {', '.join(known) or 'none'}"
+            )
+    try:
+        return kind(**parameters)
+    except ValidationError as failure:
+        problem = failure.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        value = "" if problem["type"].startswith("missing") else f"={problem['input']}"
+        raise UserError(f"aug: {name} {key}{value}: {problem['msg']}") from None
+    except (TypeError, ValueError) as failure:
+        raise UserError(f"aug: {name}: {failure}") from None
