@@ -1,0 +1,1 @@
+"""Statistics and figures from run folders and published curves, without torch or MuJoCo."""
