@@ -1,0 +1,168 @@
+"""Group runs into methods, counting each run once.
+
+A method of run folders is a set of overrides on top of each task's own defaults. A run belongs to
+every method that would have given it its settings: walker's default batch is 512, so a default
+walker run is part of the default method and of `agent.batch_size=512` alike.
+"""
+
+import itertools
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from drqv2_torchrl.analysis.runs import Method, Run, counted, listing
+from drqv2_torchrl.config.method import default_settings, learning_settings
+from drqv2_torchrl.errors import UserError
+
+Settings = dict[str, Any]
+# These choose a run's defaults, so they never show up as overrides. Other values are named.
+FAMILY_DEFAULTS = {"preset": "paper", "obs": "pixels"}
+
+
+def group_methods(runs: Sequence[Run], notes: list[str]) -> list[Method]:
+    """The methods in order of first appearance."""
+    methods = _folder_methods([run for run in runs if run.config], notes)
+    taken = {method.name for method in methods}
+    methods += _file_methods([run for run in runs if not run.config], taken)
+    position = {run: index for index, run in enumerate(runs)}
+    methods.sort(key=lambda method: min(position[run] for run in method.runs))
+    for method in methods:
+        method.runs = _distinct_runs(method, notes)
+    memberships = Counter(run for method in methods for run in method.runs)
+    if shared := sorted({run.task for run, count in memberships.items() if count > 1}):
+        notes.append(
+            f"Runs of {listing(shared)} count for several methods, "
+            "because an override equals that task's default."
+        )
+    return methods
+
+
+def _file_methods(runs: list[Run], taken: set[str]) -> list[Method]:
+    grouped: dict[str | Path, list[Run]] = {}
+    for run in runs:
+        grouped.setdefault(run.method, []).append(run)
+    short = {key: key.name if isinstance(key, Path) else key for key in grouped}
+    uses = Counter(short.values())
+    methods = []
+    for key, members in grouped.items():
+        name = short[key] if uses[short[key]] == 1 else str(key)
+        methods.append(Method(f"{name} (curve file)" if name in taken else name, members))
+    return methods
+
+
+@dataclass
+class _Variant:
+    """The runs of one task that have the same settings."""
+
+    settings: Settings
+    overrides: Settings
+    runs: list[Run]
+
+    def results_from(self, overrides: Settings) -> bool:
+        return _includes(overrides, self.overrides) and _includes(self.settings, overrides)
+
+
+def _includes(whole: Settings, part: Settings) -> bool:
+    return all(key in whole and whole[key] == value for key, value in part.items())
+
+
+def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
+    families: dict[str, dict[str, _Variant]] = {}
+    for run in runs:
+        assert run.config is not None
+        try:
+            defaults = default_settings(run.config)
+            settings = defaults | learning_settings(run.config)
+        except UserError as error:
+            raise UserError(f"{run.source / 'config.yaml'}: {error}") from None
+        overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
+        unusual = {k: settings[k] for k, v in FAMILY_DEFAULTS.items() if settings[k] != v}
+        variants = families.setdefault(_label(settings["agent.name"], unusual), {})
+        key = _label(run.task, overrides)
+        variants.setdefault(key, _Variant(settings, overrides, [])).runs.append(run)
+    return [
+        method
+        for family, variants in families.items()
+        for method in _family_methods(family, list(variants.values()), notes)
+    ]
+
+
+def _family_methods(family: str, variants: list[_Variant], notes: list[str]) -> list[Method]:
+    sweeps = _find_sweeps(variants)
+    common = {k: v for k, v in sweeps[0].items() if all(_includes(s, {k: v}) for s in sweeps)}
+    if common:
+        notes.append(_label(f"All runs of {family} have", common) + ".")
+    return [
+        Method(
+            _label(family, {key: value for key, value in sweep.items() if key not in common}),
+            [run for variant in variants if variant.results_from(sweep) for run in variant.runs],
+            sweep,
+        )
+        for sweep in sweeps
+    ]
+
+
+def _find_sweeps(variants: list[_Variant]) -> list[Settings]:
+    """The sets of overrides behind `variants`, two being one where their union explains both."""
+
+    def explained_by(overrides: Settings) -> set[int]:
+        return {index for index, v in enumerate(variants) if v.results_from(overrides)}
+
+    # Sorted, so that the order of the paths cannot change the grouping.
+    distinct = {_label("", variant.overrides): variant.overrides for variant in variants}
+    sweeps = {name: distinct[name] for name in sorted(distinct)}
+    members = {name: explained_by(overrides) for name, overrides in sweeps.items()}
+    for first, second in itertools.combinations(list(sweeps), 2):
+        if first in sweeps and second in sweeps:
+            union = sweeps[first] | sweeps[second]
+            if all(variants[i].results_from(union) for i in members[first] | members[second]):
+                sweeps[first], members[first] = union, explained_by(union)
+                del sweeps[second]
+    return list(sweeps.values())
+
+
+def _label(prefix: str, settings: Settings) -> str:
+    return " ".join([prefix, *(f"{key}={_text(settings[key])}" for key in sorted(settings))])
+
+
+def _text(value: Any) -> str:
+    """A value as it is typed on the command line."""
+    if isinstance(value, list | tuple):
+        items = [_text(item) for item in value]
+        return f"[{','.join(items)}]" if len(items) > 1 else "".join(items) or "none"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_text(value[key])}" for key in sorted(value)) + "}"
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _distinct_runs(method: Method, notes: list[str]) -> list[Run]:
+    """Of a run's copies, keep the one that got furthest."""
+    kept: dict[tuple[str, str], list[Run]] = {}
+    copies = []
+    for run in sorted(method.runs, key=lambda run: -run.curve.end):
+        same_seed = kept.setdefault((run.task, run.seed), [])
+        if any(_is_copy(run, other) for other in same_seed):
+            copies.append(run)
+        else:
+            same_seed.append(run)
+    if copies:
+        sources = listing(dict.fromkeys(run.source for run in copies), 3)
+        notes.append(
+            f"{method.name}: ignored {counted(len(copies), 'run')} found again in {sources}."
+        )
+    if repeated := [runs for runs in kept.values() if len(runs) > 1]:
+        notes.append(
+            f"{method.name}: different results for the same seed count as separate runs: "
+            f"{listing(runs[0] for runs in repeated)} "
+            f"(the first in {listing(run.source for run in repeated[0])})."
+        )
+    return [run for key in sorted(kept) for run in kept[key]]
+
+
+def _is_copy(run: Run, longer: Run) -> bool:
+    return (run.run_id is not None and run.run_id == longer.run_id) or run.curve.begins(
+        longer.curve
+    )
