@@ -1,0 +1,33 @@
+"""The learning curve of a single run folder."""
+
+from pathlib import Path
+
+from drqv2_torchrl.analysis import figures
+from drqv2_torchrl.analysis.bands import Band
+from drqv2_torchrl.analysis.formats import read_log, read_run_config
+from drqv2_torchrl.analysis.stats import Estimate
+from drqv2_torchrl.errors import UserError
+
+
+def plot_run(run_dir: Path, out: Path | None = None) -> Path | None:
+    """Draw the run's evaluations over its training episodes, by default to `run_dir/curve.png`.
+
+    Returns the file, or None if the run has logged neither.
+    """
+    config = read_run_config(run_dir)
+    if config is None:
+        raise UserError(f"{run_dir} is not a run folder: it has no config.yaml of a run")
+    panel = figures.Panel(f"{config['agent']['name']} on {config['env']}, seed {config['seed']}")
+    styles = figures.method_styles(["Evaluation", "Training episodes"])
+    if evaluation := read_log(run_dir / "eval.csv", []):
+        estimate = Estimate.without_interval(evaluation.returns)
+        panel.bands["Evaluation"] = Band(evaluation.frames, estimate)
+    if training := read_log(run_dir / "train.csv", []):
+        panel.single_runs["Training episodes"] = [(training.frames, training.returns)]
+    if not (evaluation or training):
+        return None
+    out = out or run_dir / "curve.png"
+    with figures.paper_style():
+        x_label = figures.X_LABELS["frames"]
+        figures.save(figures.curve_grid([panel], styles, x_label, figures.RETURN_LABEL), out)
+    return out
