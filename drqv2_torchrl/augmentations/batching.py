@@ -24,10 +24,13 @@ def apply_in_float(change: Callable[..., Tensor], images: Tensor, *per_sample: T
     """
     if not is_eager_cpu(images) or images.numel() <= _CHUNK_ELEMENTS:
         return _rounded(change(images, *per_sample), images.dtype)
-    size = max(_CHUNK_ELEMENTS // images[0].numel(), 1)
-    chunks = zip(*(tensor.split(size) for tensor in (images, *per_sample)), strict=True)
+    count = -(-images.numel() // _CHUNK_ELEMENTS)
+    chunks = zip(*(tensor.chunk(count) for tensor in (images, *per_sample)), strict=True)
     return torch.cat([_rounded(change(*chunk), images.dtype) for chunk in chunks])
 
 
 def _rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return (values if dtype.is_floating_point else values.round_()).to(dtype)
+    if dtype.is_floating_point:
+        return values.to(dtype)
+    # A CPU converts floats to bytes twice as fast by way of a wider integer.
+    return values.round_().to(torch.int32).to(dtype)

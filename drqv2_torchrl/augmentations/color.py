@@ -50,15 +50,25 @@ class RandomConv(Augmentation):
 
 
 def _convolve(images: Tensor, kernels: Tensor) -> Tensor:
-    # Samples become the groups of one convolution, and frames its batch.
-    frames = split_frames(images).transpose(0, 1).flatten(1, 2).float().sub_(_MID_GRAY)
-    filtered = F.conv2d(frames, kernels.flatten(0, 1), padding=1, groups=len(images))
-    filtered = filtered.add_(_MID_GRAY).clamp_(0, WHITE)
-    return filtered.unflatten(1, (-1, 3)).transpose(0, 1).flatten(1, 2)
+    """One matrix product per kernel row: twice as fast on a CPU as a grouped convolution."""
+    batch, frames, _, height, width = split_frames(images).shape
+    # In a flattened padded frame, a neighbouring pixel lies at a fixed distance. The extra row at
+    # the bottom is read only for the two surplus columns, which are cut off at the end.
+    row = width + 2
+    padded = F.pad(images, [1, 1, 1, 2], value=_MID_GRAY)
+    padded = padded.reshape(batch * frames, 3, (height + 3) * row).float().sub_(_MID_GRAY)
+    neighbors = padded.unfold(2, (height + 2) * row, 1)[:, :, :3].flatten(1, 2)
+    kernels = kernels.repeat_interleave(frames, dim=0)
+    result = padded.new_full((batch * frames, 3, height * row), _MID_GRAY)
+    for down in range(3):
+        # In place, so that autocast leaves the precision alone.
+        rows = neighbors.narrow(2, down * row, height * row)
+        result.baddbmm_(kernels[:, :, :, down].flatten(2), rows)
+    return result.clamp_(0, WHITE).view(batch, frames * 3, height, row)[..., :width]
 
 
 class ColorJitter(Augmentation):
-    """In HSV, shift the hue by up to ±`hue` turns; scale the others by 1 ± `saturation`, `value`."""
+    """In HSV, add up to ±`hue` turns, and scale by up to 1 ± `saturation` and 1 ± `value`."""
 
     @check_parameters
     def __init__(
