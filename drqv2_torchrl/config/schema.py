@@ -163,7 +163,12 @@ class Config(Section):
 
     @property
     def records_video(self) -> bool:
-        return self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
+        wanted = self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
+        return wanted and self.eval.episodes > 0
+
+    @property
+    def renders(self) -> bool:
+        return self.obs == "pixels" or self.records_video
 
     @model_validator(mode="after")
     def _replay_holds_a_window(self) -> Self:

@@ -1,0 +1,1 @@
+"""Timings beside plain implementations. Run `python -m benchmarks`."""

@@ -1,0 +1,102 @@
+"""dm_control's suite and its `reach_duplo`. Import this only after choosing a renderer."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from dm_control import suite
+from dm_control.mujoco import Camera
+from dm_control.rl.control import PhysicsError
+
+from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.config.tasks import canonical_task
+from drqv2_torchrl.envs.simulator import Outcome, SimulationDivergedError, Simulator
+from drqv2_torchrl.envs.visuals import Perturber, set_quality
+from drqv2_torchrl.errors import UserError, nearest_names
+
+SUITE_TASKS = {canonical_task(f"{domain}_{task}"): (domain, task) for domain, task in suite.ALL_TASKS}
+_REACH_DUPLO = "reach_duplo"
+
+
+class ControlSuite(Simulator):
+    def __init__(self, config: Config, perturb: Sequence[Perturbation] = ()) -> None:
+        self._quality = config.render
+        self._camera_id: int | str
+        if config.env == _REACH_DUPLO:
+            self._env = _load_reach_duplo(config)
+            self._random, self._camera_id = self._env.random_state, "front_close"
+            limit = self._env._time_limit / self._env.control_timestep()
+        else:
+            self._env = _load_suite_task(config)
+            self._random = self._env.task.random
+            self._camera_id = 2 if config.env.startswith("quadruped") else 0
+            limit = self._env._step_limit
+        self.episode_frames = round(limit) if math.isfinite(limit) else None
+
+        spec = self._env.action_spec()
+        unlimited = spec.maximum >= mujoco.mjMAXVAL
+        self.action_low = np.where(unlimited, -1.0, spec.minimum)
+        self.action_high = np.where(unlimited, 1.0, spec.maximum)
+
+        model = self._env.physics.model.ptr
+        set_quality(model, self._quality)
+        self._perturber = Perturber(model, perturb) if perturb else None
+        self._cameras: dict[int, Camera] = {}
+        self._observation: dict[str, np.ndarray] = {}
+
+    def reset(self, seed: int | None) -> None:
+        if seed is not None:
+            self._random.seed(seed)
+        # reach_duplo compiles a new model for each episode.
+        self._cameras.clear()
+        self._observation = self._env.reset().observation
+        physics = self._env.physics
+        set_quality(physics.model.ptr, self._quality)
+        if self._perturber:
+            self._perturber.apply(physics.model.ptr, physics.data.ptr, seed)
+
+    def step(self, action: np.ndarray) -> Outcome:
+        try:
+            result = self._env.step(action)
+        except PhysicsError as error:
+            raise SimulationDivergedError from error
+        self._observation = result.observation
+        terminated = result.last() and result.discount == 0
+        return Outcome(result.reward, terminated, result.last() and not terminated)
+
+    def state(self) -> np.ndarray:
+        return np.concatenate([np.ravel(part) for part in self._observation.values()])
+
+    def render(self, size: int) -> np.ndarray:
+        # physics.render() would build and free a scene for every image.
+        if size not in self._cameras:
+            self._cameras[size] = Camera(self._env.physics, size, size, self._camera_id)
+        return self._cameras[size].render()
+
+    def close(self) -> None:
+        self._cameras.clear()
+        self._env.physics.free()
+
+
+def _load_suite_task(config: Config) -> Any:
+    if config.env not in SUITE_TASKS:
+        hint = nearest_names(config.env, [*SUITE_TASKS, _REACH_DUPLO])
+        raise UserError(f"env={config.env} is not a task of the suite. {hint}")
+    env = suite.load(*SUITE_TASKS[config.env], task_kwargs={"random": config.seed % 2**32})
+    if config.obs == "pixels":
+        env.task.get_observation = lambda physics: {}  # up to a third of a frame's time
+    return env
+
+
+def _load_reach_duplo(config: Config) -> Any:
+    with warnings.catch_warnings():  # importing composer turns every DeprecationWarning on
+        from dm_control import manipulation
+    env = manipulation.load("reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features")
+    if config.obs == "pixels":
+        # Its own camera would render on every frame of a repeat.
+        for observable in env.task.observables.values():
+            observable.enabled = False
+    return env

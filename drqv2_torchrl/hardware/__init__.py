@@ -1,0 +1,1 @@
+"""What the machine offers: devices, number formats, memory and processes."""

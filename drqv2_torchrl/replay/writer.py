@@ -1,0 +1,99 @@
+"""From a collector's transitions to renders and windows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensordict import TensorDictBase
+from torchrl.data import Writer
+
+from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, REWARD, TERMINATED
+from drqv2_torchrl.replay.storage import Window, WindowStorage
+from drqv2_torchrl.runs.tensor_files import load_state, save_state
+
+
+class EpisodeWriter(Writer):
+    """Writes consecutive steps, shaped `[time]` or `[environments, time]`, to a `WindowStorage`.
+
+    A window has n steps of one episode. Shorter ones exist only where rewards would otherwise
+    never be learned from: before a true termination, and in an episode of fewer than n steps.
+    """
+
+    _storage: WindowStorage
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Per environment in mid-episode: its latest rows, the first one repeated to fill a stack.
+        self._recent: dict[int, list[int]] = {}
+
+    def add(self, data: TensorDictBase) -> None:
+        self.extend(data.unsqueeze(-1))
+
+    def extend(self, data: TensorDictBase) -> None:
+        storage = self._storage
+        streams = data.shape[:-1].numel()
+
+        def column(key: Any) -> np.ndarray:
+            values = data.get(key).numpy(force=True)
+            return values.reshape(streams, data.shape[-1], *values.shape[data.ndim :])
+
+        key, newest = storage.observation_key, slice(-storage.render_channels, None)
+        before, after = column(key)[:, :, newest], column(("next", key))[:, :, newest]
+        steps = np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)
+        done, terminated = column(DONE), column(TERMINATED)
+        diverged = np.zeros_like(done) if data.get(DIVERGED, None) is None else column(DIVERGED)
+
+        rows: list[tuple[np.ndarray, np.ndarray]] = []
+        windows: list[Window] = []
+        for time, stream in np.ndindex(data.shape[-1], streams):
+            if diverged[stream, time, 0]:
+                self.abandon_episode(stream)
+                continue
+            if stream not in self._recent:
+                self._recent[stream] = [storage.next_row + len(rows)] * storage.frame_stack
+                rows.append((before[stream, time], np.zeros_like(steps[stream, time])))
+            self._recent[stream].append(storage.next_row + len(rows))
+            rows.append((after[stream, time], steps[stream, time]))
+            ended = bool(done[stream, time, 0])
+            windows += self._finished_windows(stream, ended, bool(terminated[stream, time, 0]))
+            if ended:
+                self.abandon_episode(stream)
+        if rows:
+            renders, row_steps = zip(*rows, strict=True)
+            storage.append(np.stack(renders), np.stack(row_steps), windows)
+
+    def abandon_episode(self, stream: int) -> None:
+        """Take the environment's next step as the start of a new episode."""
+        self._recent.pop(stream, None)
+
+    def _finished_windows(self, stream: int, ended: bool, terminated: bool) -> Iterator[Window]:
+        stack, nstep = self._storage.frame_stack, self._storage.nstep
+        recent = self._recent[stream]
+        del recent[: -(stack + nstep)]
+        steps = len(recent) - stack
+        starts = steps if terminated else int(ended or steps == nstep)
+        oldest_needed = min(rows[0] for rows in self._recent.values())
+        for start in range(starts):
+            yield Window(
+                stack=recent[start : start + stack],
+                next_stack=recent[-stack:],
+                steps=recent[start + stack :],
+                terminated=terminated,
+                oldest_needed=oldest_needed,
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {str(stream): list(rows) for stream, rows in self._recent.items()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._recent = {int(stream): list(rows) for stream, rows in state_dict.items()}
+
+    def dumps(self, path: Path) -> None:
+        save_state(self.state_dict(), Path(path, "recent.safetensors"))
+
+    def loads(self, path: Path) -> None:
+        self.load_state_dict(load_state(Path(path, "recent.safetensors")))
+
+    def _empty(self, empty_write_count: bool = True) -> None:
+        self._recent.clear()
