@@ -16,6 +16,7 @@ from torch import Tensor
 
 from benchmarks import plain_augmentations
 from drqv2_torchrl.augmentations import AUGMENTATIONS, Augmentation
+from drqv2_torchrl.hardware.device import keep_freed_memory
 
 IMAGE_SIZE = 84
 STACKED_CHANNELS = 9
@@ -29,6 +30,7 @@ def measure(
 ) -> list[dict[str, Any]]:
     """A row of median milliseconds for each augmentation and batch size."""
     device = torch.device(device)
+    keep_freed_memory()  # as in training; without it both sides mostly time page faults
     torch.manual_seed(0)
     return [_compare(name, batch, device, rounds) for name in AUGMENTATIONS for batch in batches]
 

@@ -8,32 +8,14 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from drqv2_torchrl.augmentations.base import Augmentation, Draw, Keys, check_parameters
-from drqv2_torchrl.augmentations.batching import apply_in_float, is_eager_cpu
+from drqv2_torchrl.augmentations.batching import apply_in_float
 from drqv2_torchrl.augmentations.occasional import Change, OccasionalAugmentation
+from drqv2_torchrl.augmentations.patches import crop_each, frame_each
 
 
 def random_offsets(images: Tensor, largest: int) -> Draw:
     """A top and a left offset for each image, uniform over 0 to `largest` inclusive."""
     return tuple(torch.randint(largest + 1, (2, len(images)), device=images.device))
-
-
-def crop_each(images: Tensor, top: Tensor, left: Tensor, height: int, width: int) -> Tensor:
-    """Cut each image at its own offset, as one indexing of a view of all patches."""
-    if is_eager_cpu(images) and len(images) and not images.requires_grad:
-        return _copy_patches(images.contiguous(), top, left, height, width)
-    patches = images.unfold(2, height, 1).unfold(3, width, 1)
-    return patches[torch.arange(len(images), device=images.device), :, top, left]
-
-
-def _copy_patches(images: Tensor, top: Tensor, left: Tensor, height: int, width: int) -> Tensor:
-    """On a CPU `index_select` copies whole rows, ten times faster than indexing copies pixels."""
-    batch, channels, rows, columns = images.shape
-    starts = torch.arange(batch) * (channels * rows * columns) + top * columns + left
-    extent = ((channels - 1) * rows + height - 1) * columns + width
-    patch_from_each_pixel = images.as_strided(
-        (images.numel() - extent + 1, channels, height, width), (1, rows * columns, columns, 1)
-    )
-    return patch_from_each_pixel.index_select(0, starts)
 
 
 class RandomShift(Augmentation):
@@ -125,10 +107,8 @@ class RandomTranslate(Augmentation):
         return random_offsets(observations, self.margin)
 
     def apply_draw(self, observations: Tensor, draw: Draw) -> Tensor:
-        top, left = (self.margin - offset for offset in draw)
-        height, width = observations.shape[-2:]
-        padded = F.pad(observations, [self.margin] * 4)
-        return crop_each(padded, top, left, height + self.margin, width + self.margin)
+        top, left = draw
+        return frame_each(observations, top, left, self.margin)
 
     def for_acting(self, observations: Tensor) -> Tensor:
         before = self.margin // 2

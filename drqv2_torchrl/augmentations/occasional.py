@@ -32,12 +32,20 @@ class OccasionalAugmentation(Augmentation):
         return (number * (chance < self.p),)
 
     def apply_draw(self, observations: Tensor, draw: Draw) -> Tensor:
-        result = observations.clone()
+        result = observations.clone(memory_format=torch.contiguous_format)
         for number, change in enumerate(self.changes(observations), start=1):
             chosen = draw[0] == number
             if is_eager_cpu(observations):
                 indices = chosen.nonzero().flatten()
-                result.index_copy_(0, indices, change(observations.index_select(0, indices)))
+                _overwrite(result, indices, change(observations.index_select(0, indices)))
             else:
                 result = torch.where(chosen[:, None, None, None], change(observations), result)
         return result
+
+
+def _overwrite(images: Tensor, indices: Tensor, replacements: Tensor) -> None:
+    target, source = images.flatten(1), replacements.contiguous().flatten(1)
+    # The copy goes element by element, so eight bytes at a time is eight times as fast.
+    if images.dtype == torch.uint8 and target.shape[1] % 8 == 0:
+        target, source = target.view(torch.int64), source.view(torch.int64)
+    target.index_copy_(0, indices, source)

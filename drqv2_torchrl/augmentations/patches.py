@@ -1,0 +1,50 @@
+"""Cutting and pasting each image of a batch at its own offset."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from drqv2_torchrl.augmentations.batching import is_eager_cpu
+
+
+def crop_each(images: Tensor, top: Tensor, left: Tensor, height: int, width: int) -> Tensor:
+    """Cut a `height` × `width` patch from each image."""
+    if _can_copy_rows(images):
+        patches, chosen = _patches_in_memory(images.contiguous(), top, left, height, width)
+        return patches.index_select(0, chosen)
+    patches = images.unfold(2, height, 1).unfold(3, width, 1)
+    return patches[torch.arange(len(images), device=images.device), :, top, left]
+
+
+def frame_each(images: Tensor, top: Tensor, left: Tensor, margin: int) -> Tensor:
+    """Paste each image into a black frame `margin` pixels larger."""
+    batch, channels, height, width = images.shape
+    if _can_copy_rows(images):
+        frames = images.new_zeros(batch, channels, height + margin, width + margin)
+        patches, chosen = _patches_in_memory(frames, top, left, height, width)
+        # With 64-bit indices, torch would scatter pixel by pixel.
+        patches.index_add_(0, chosen.int() if frames.numel() < 2**31 else chosen, images)
+        return frames
+    padded = F.pad(images, [margin] * 4)
+    return crop_each(padded, margin - top, margin - left, height + margin, width + margin)
+
+
+def _can_copy_rows(images: Tensor) -> bool:
+    # A gradient would need the overlapping view below written out in full.
+    return is_eager_cpu(images) and len(images) > 0 and not images.requires_grad
+
+
+def _patches_in_memory(
+    images: Tensor, top: Tensor, left: Tensor, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    """A view of the patch that starts at each element of `images`, and each image's index in it.
+
+    With a single index a CPU copies whole rows, ten times faster than it gathers pixels.
+    """
+    batch, channels, rows, columns = images.shape
+    extent = ((channels - 1) * rows + height - 1) * columns + width
+    patches = images.as_strided(
+        (images.numel() - extent + 1, channels, height, width), (1, rows * columns, columns, 1)
+    )
+    image_starts = torch.arange(batch, device=images.device) * (channels * rows * columns)
+    return patches, image_starts + top * columns + left
