@@ -79,9 +79,13 @@ def rotate(image: ndarray, quarter_turns: int) -> ndarray:
 
 def random_conv(image: ndarray, kernel: ndarray) -> ndarray:
     centred = np.pad(_frames(image).astype(np.float32) - 128, [(0, 0), (0, 0), (1, 1), (1, 1)])
-    patches = np.lib.stride_tricks.sliding_window_view(centred, (3, 3), axis=(2, 3))
-    filtered = np.einsum("oiyx,fihwyx->fohw", kernel, patches, optimize=True)
-    return _to_bytes(filtered + 128).reshape(image.shape)
+    _, height, width = image.shape
+    # One large product would wake BLAS threads, which spin on and slow whatever is timed next.
+    filtered = np.full((len(centred), 3, height * width), 128, np.float32)
+    for y, x in np.ndindex(3, 3):
+        neighbors = centred[:, :, y : y + height, x : x + width]
+        filtered += kernel[:, :, y, x] @ neighbors.reshape(filtered.shape)
+    return _to_bytes(filtered).reshape(image.shape)
 
 
 def color_jitter(image: ndarray, hue: float, saturation: float, value: float) -> ndarray:
