@@ -1,1 +1,14 @@
 """DrQ-v2 and RAD on the DeepMind Control Suite, composed from TorchRL parts."""
+
+from typing import Any
+
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, since the analysis imports this package and must not import torch.
+    if name == "load_policy":
+        from drqv2_torchrl.agents.policy import load_policy
+
+        return load_policy
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,6 +16,7 @@ class Stream(IntEnum):
     AGENT = 0
     TRAIN_EPISODE = 1
     EVAL_EPISODE = 2
+    TEST_EPISODE = 3
 
 
 def derive_seed(seed: int, stream: Stream, *counters: int) -> int:

@@ -1,12 +1,17 @@
 """Which settings decide what a run learns, and which only how it is carried out."""
 
 import functools
-from collections.abc import Mapping
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from drqv2_torchrl.config.compose import flatten, load_config
+from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.errors import UserError
 
 # These keys and sections may change in the course of a run.
 _OPERATIONAL = (
@@ -46,3 +51,42 @@ def _defaults(env: str, agent: str, preset: str, obs: str) -> dict[str, Any]:
     quoted_env = QuotedString(env, Quote.single).with_quotes()
     config = load_config([f"env={quoted_env}", f"agent={agent}", f"preset={preset}", f"obs={obs}"])
     return learning_settings(config.model_dump())
+
+
+def changed_fixed_settings(stored: Config, wanted: Config) -> str:
+    """Names the first few settings that differ although a run's state depends on them."""
+    old, new = flatten(stored.model_dump()), flatten(wanted.model_dump())
+    changed = [key for key in old if old[key] != new.get(key) and not is_operational(key)]
+    # What the user typed comes before what follows from it.
+    changed.sort(key=lambda key: key not in ("env", "agent.name", "preset", "obs"))
+    return ", ".join(f"{key} is {old[key]}, not {new.get(key)}" for key in changed[:3])
+
+
+def with_overrides(stored: Config, given: Mapping[str, Any], keys: Iterable[str]) -> Config:
+    """A stored config with the values of the dotted `keys` taken from `given`."""
+    merged = stored.model_dump()
+    for key in keys:
+        *sections, leaf = key.split(".")
+        source, target = given, merged
+        for section in sections:
+            source, target = source[section], target.setdefault(section, {})
+        if key != "agent" or source[leaf]["name"] != stored.agent.name:
+            target[leaf] = source[leaf]
+    wanted = validate(Config, merged)
+    if changes := changed_fixed_settings(stored, wanted):
+        raise UserError(f"the stored run depends on settings that cannot change: {changes}")
+    return wanted
+
+
+def default_name(config: Config) -> str:
+    """The same for the same run, so that starting it again continues it."""
+    values = config.model_dump()
+    defaults = default_settings(values)
+    changes = {
+        key: value for key, value in learning_settings(values).items() if value != defaults[key]
+    }
+    parts = [config.env, config.agent.name]
+    parts += [label for label in (config.obs, config.preset) if label not in ("pixels", "paper")]
+    if changes:
+        parts.append(hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8])
+    return re.sub(r"[^\w.-]", "-", "_".join([*parts, f"seed{config.seed}"]))

@@ -68,9 +68,13 @@ def describe_env(config: Config, render_size: int) -> EnvShape:
     )
 
 
-def _make_simulator(config: Config, perturb: Sequence[Perturbation]) -> Simulator:
+def check_perturbable(config: Config, perturb: Sequence[Perturbation]) -> None:
     if perturb and (is_external(config.env) or config.obs == "state"):
         raise UserError("perturb needs a dm_control task observed through pixels")
+
+
+def _make_simulator(config: Config, perturb: Sequence[Perturbation]) -> Simulator:
+    check_perturbable(config, perturb)
     # Users' environments may be MuJoCo ones too, or need no OpenGL at all.
     gl.prepare_import(needs_renderer=config.renders and not is_external(config.env))
     if config.env.startswith(GYM_PREFIX):

@@ -17,7 +17,9 @@ from drqv2_torchrl.envs.simulator import Outcome, SimulationDivergedError, Simul
 from drqv2_torchrl.envs.visuals import Perturber, set_quality
 from drqv2_torchrl.errors import UserError, nearest_names
 
-SUITE_TASKS = {canonical_task(f"{domain}_{task}"): (domain, task) for domain, task in suite.ALL_TASKS}
+SUITE_TASKS = {
+    canonical_task(f"{domain}_{task}"): (domain, task) for domain, task in suite.ALL_TASKS
+}
 _REACH_DUPLO = "reach_duplo"
 
 
@@ -94,7 +96,9 @@ def _load_suite_task(config: Config) -> Any:
 def _load_reach_duplo(config: Config) -> Any:
     with warnings.catch_warnings():  # importing composer turns every DeprecationWarning on
         from dm_control import manipulation
-    env = manipulation.load("reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features")
+    env = manipulation.load(
+        "reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features"
+    )
     if config.obs == "pixels":
         # Its own camera would render on every frame of a repeat.
         for observable in env.task.observables.values():

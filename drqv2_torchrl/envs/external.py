@@ -97,7 +97,9 @@ class FactorySimulator(Simulator):
     def state(self) -> np.ndarray:
         if not self._state_keys:
             raise UserError(f"env={self._name} has no floating-point observation for obs=state")
-        return np.concatenate([self._current[key].cpu().numpy().ravel() for key in self._state_keys])
+        return np.concatenate(
+            [self._current[key].cpu().numpy().ravel() for key in self._state_keys]
+        )
 
     def render(self, size: int) -> np.ndarray:
         if PIXELS not in self._current:
@@ -117,7 +119,9 @@ def _import_from_working_folder() -> None:
 
 
 def _discrete_actions(name: str, space: object) -> UserError:
-    return UserError(f"env={name} has discrete actions ({space}); these agents need continuous ones")
+    return UserError(
+        f"env={name} has discrete actions ({space}); these agents need continuous ones"
+    )
 
 
 def _resized(image: np.ndarray, size: int, name: str) -> np.ndarray:

@@ -40,7 +40,9 @@ class RepeatedEnv(EnvBase):
         self.observation_spec = Composite({self.observation_key: observed, "diverged": flag})
         self.action_spec = Bounded(-1.0, 1.0, simulator.action_low.shape)
         self.reward_spec = Unbounded((1,))
-        self.done_spec = Composite({key: flag.clone() for key in ("done", "terminated", "truncated")})
+        self.done_spec = Composite(
+            {key: flag.clone() for key in ("done", "terminated", "truncated")}
+        )
 
     def play(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """One step without observing: its summed reward, terminated and truncated."""

@@ -16,7 +16,9 @@ from drqv2_torchrl.hardware.memory import available_ram
 
 GIGABYTE = 10**9
 _GPU_RESERVE = 3 * GIGABYTE  # networks, activations and rendering
-RAM_RESERVE = 3 * GIGABYTE
+_RAM_RESERVE = 3 * GIGABYTE
+_RAM_PER_WORKER = GIGABYTE
+_ALWAYS_IN_RAM = GIGABYTE // 20  # small beside the rest of the process
 
 
 def allocate(
@@ -25,7 +27,7 @@ def allocate(
     choice: StorageChoice,
     device: torch.device,
     folder: Path | None,
-    ram_reserve: int = RAM_RESERVE,
+    workers: int = 0,
 ) -> tuple[torch.Tensor, str]:
     """A tensor in the fastest allowed place that it fits, and that place's name."""
     size = math.prod(shape) * dtype.itemsize
@@ -38,8 +40,8 @@ def allocate(
         on_gpu = allowed("gpu") and device.type == "cuda"
         if on_gpu and size + _GPU_RESERVE <= torch.cuda.mem_get_info(device)[0]:
             return torch.empty(shape, dtype=dtype, device=device), "gpu"
-        # Nothing is gained by moving to disk what is small beside the rest of the process.
-        if allowed("ram") and size <= max(available_ram() - ram_reserve, ram_reserve // 50):
+        spare_ram = available_ram() - _RAM_RESERVE - workers * _RAM_PER_WORKER
+        if allowed("ram") and size <= max(spare_ram, _ALWAYS_IN_RAM):
             return _tensor_on(_anonymous_memory(size), shape, dtype).zero_(), "ram"
         if allowed("disk") and size <= shutil.disk_usage(folder or tempfile.gettempdir()).free:
             return _tensor_on(_file_memory(size, folder), shape, dtype), "disk"

@@ -21,7 +21,9 @@ def save_state(state: Any, path: Path) -> None:
 
     def outline(value: Any, name: str) -> Any:
         if isinstance(value, torch.Tensor):
-            tensors[name] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+            tensors[name] = value.detach().to(
+                "cpu", memory_format=torch.contiguous_format, copy=True
+            )
             return {_TENSOR: name}
         if isinstance(value, dict):
             return {key: outline(item, f"{name}/{key}") for key, item in value.items()}

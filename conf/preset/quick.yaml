@@ -1,0 +1,21 @@
+# @package _global_
+# Smaller settings for CPUs. They are not the paper's, and runs are labelled so.
+preset: quick
+
+render: plain
+image_size: 64
+action_repeat: 4
+
+train:
+  frames: 40000
+  seed_frames: 2000
+
+eval:
+  every_frames: 5000
+  episodes: 3
+  video_size: 192
+
+agent:
+  conv_strides: [2, 2, 1]
+  hidden_dim: 256
+  batch_size: 64

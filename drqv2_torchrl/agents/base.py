@@ -1,0 +1,64 @@
+"""What the training loop asks of an agent."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tensordict import TensorDictBase
+from torch import Tensor
+
+from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.envs.shape import EnvShape
+from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.stopwatch import Stopwatch
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What an agent is built for and runs on."""
+
+    config: Config
+    shape: EnvShape
+    compute: Compute
+    scratch: Path | None = None
+    """Where a replay that fits nowhere else may be mapped."""
+    workers: int = 0
+    """How many processes will need memory beside this one."""
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+
+class Agent(ABC):
+    """Acts in all environments at once. It learns inside `act` or `observe`, as suits it."""
+
+    policy: Policy
+    metric_names: list[str]
+    storage_note: str
+    """Where its experience is kept, for the run's first lines."""
+
+    @abstractmethod
+    def act(self, observations: Tensor, step: int) -> Tensor:
+        """Exploring actions for `[environments, ...]` observations, both on the host.
+
+        `step` counts the steps that all environments together have taken so far.
+        """
+
+    @abstractmethod
+    def observe(self, transitions: TensorDictBase, step: int) -> None:
+        """Take in the `[environments, 1]` transitions that the last actions led to."""
+
+    @abstractmethod
+    def abandon_episode(self, index: int) -> None:
+        """That environment's episode will not go on."""
+
+    @abstractmethod
+    def take_metrics(self) -> dict[str, float]:
+        """Means over the updates since the last call."""
+
+    @abstractmethod
+    def save(self, replay_folder: Path) -> dict[str, Any]:
+        """The whole state. Bulk that only grows goes to the folder, indexed under `"replay"`."""
+
+    @abstractmethod
+    def load(self, state: dict[str, Any], replay_folder: Path) -> None: ...

@@ -1,0 +1,1 @@
+"""From settings to objects: one module per `mode`."""

@@ -1,0 +1,65 @@
+"""`mode=eval`: score a stored policy on episodes that training never used."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from drqv2_torchrl.agents.policy import Policy, load_policy
+from drqv2_torchrl.commands.machine import choose_renderer
+from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.envs.build import check_perturbable
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
+from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.runs.files import write_text
+from drqv2_torchrl.seeding import Stream
+
+
+def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Perturbation]) -> None:
+    if config.eval.episodes == 0:
+        raise UserError("eval.episodes is 0; mode=eval needs at least one, as in eval.episodes=10")
+    check_perturbable(config, perturb)
+    policy = load_policy(run_dir, which)
+    choose_renderer(config, choose_compute())
+    out = run_dir / "evaluations"
+    out.mkdir(exist_ok=True)
+    # Each change alone, on the same episodes as the clean score.
+    for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
+        condition = kinds[0] if kinds else "clean"
+        stem = out / f"{which}_{condition}"
+        score = summarise(_play(config, policy, kinds, stem.with_suffix(".mp4")))
+        write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
+        interval = "no interval from one episode"
+        if score["ci_low"] is not None:
+            interval = f"95% interval {score['ci_low']:.1f} to {score['ci_high']:.1f}"
+        print(
+            f"{which} policy, {condition}: mean return {score['mean']:.1f} "
+            f"over {config.eval.episodes} episodes ({interval})",
+            flush=True,
+        )
+    print(f"Scores{' and videos' if config.records_video else ''} are in {out}")
+
+
+def summarise(returns: Sequence[float]) -> dict[str, Any]:
+    """The mean, with Student's 95% interval over episodes."""
+    mean, low, high = float(np.mean(returns)), None, None
+    if len(returns) > 1:
+        margin = float(scipy.stats.t.ppf(0.975, len(returns) - 1) * scipy.stats.sem(returns))
+        low, high = mean - margin, mean + margin
+    return {"mean": mean, "ci_low": low, "ci_high": high, "returns": list(returns)}
+
+
+def _play(
+    config: Config, policy: Policy, perturb: Sequence[Perturbation], video: Path
+) -> list[float]:
+    workers = worker_count(config, on_gpu=True)  # with no training, the cores are as free
+    with closing(Evaluator(config, policy.shape, workers if workers > 1 else 0, perturb)) as scorer:
+        snapshot = Snapshot(step=0, seconds=0.0, weights=policy.snapshot())
+        scorer.submit(snapshot, video, Stream.TEST_EPISODE)
+        [(_, returns)] = scorer.results(drain=True)
+    return returns

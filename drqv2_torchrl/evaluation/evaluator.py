@@ -1,0 +1,83 @@
+"""A queue of evaluations, each of a snapshot of the policy."""
+
+import functools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from torch import Tensor
+
+from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.envs.shape import EnvShape
+from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
+from drqv2_torchrl.evaluation.pool import InlinePool, Stop, WorkerPool
+from drqv2_torchrl.hardware.processes import usable_cores
+from drqv2_torchrl.seeding import Stream, derive_seed
+
+_LONGEST_QUEUE = 3
+_MOST_WORKERS = 10
+
+
+class Snapshot(TypedDict):
+    step: int
+    seconds: float
+    weights: dict[str, Tensor]
+
+
+def worker_count(config: Config, on_gpu: bool) -> int:
+    """By default, the cores that training leaves idle."""
+    if config.eval.episodes == 0:
+        return 0
+    if config.eval.workers != "auto":
+        return config.eval.workers
+    cores, envs = usable_cores(), config.train.num_envs
+    if not on_gpu:
+        return min(cores // 4, config.eval.episodes, _MOST_WORKERS)
+    # Parallel environments spend most of their time waiting for the updates.
+    return max(min(cores - 1 - envs // 2, config.eval.episodes, _MOST_WORKERS), 0)
+
+
+class Evaluator:
+    def __init__(
+        self, config: Config, shape: EnvShape, workers: int, perturb: Sequence[Perturbation] = ()
+    ) -> None:
+        self._config = config
+        make_player = functools.partial(Player, config, shape, perturb)
+        timeout = config.train.worker_timeout_seconds
+        self._pool = (
+            WorkerPool(make_player, workers, timeout) if workers else InlinePool(make_player)
+        )
+        self._queue: deque[tuple[Snapshot, list[Any]]] = deque()
+
+    @property
+    def pending(self) -> list[Snapshot]:
+        return [snapshot for snapshot, _ in self._queue]
+
+    def submit(self, snapshot: Snapshot, video: Path, stream: Stream = Stream.EVAL_EPISODE) -> None:
+        config = self._config
+        orders = [
+            EpisodeOrder(
+                snapshot["weights"],
+                derive_seed(config.seed, stream, snapshot["step"], episode),
+                video if episode == 0 and config.records_video else None,
+            )
+            for episode in range(config.eval.episodes)
+        ]
+        self._queue.append((snapshot, self._pool.submit(orders)))
+
+    def results(
+        self, stop: Stop = lambda: False, drain: bool = False
+    ) -> Iterator[tuple[Snapshot, list[float]]]:
+        """Finished evaluations in order. Waits only to `drain` the queue or to keep it short."""
+        while self._queue:
+            snapshot, tickets = self._queue[0]
+            if not (drain or len(self._queue) > _LONGEST_QUEUE or self._pool.is_ready(tickets)):
+                return
+            if (returns := self._pool.returns(tickets, stop)) is None:
+                return
+            self._queue.popleft()
+            yield snapshot, returns
+
+    def close(self) -> None:
+        self._pool.close()

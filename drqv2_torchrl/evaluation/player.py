@@ -1,0 +1,77 @@
+"""Plays single evaluation episodes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.envs import make_env
+from drqv2_torchrl.envs.shape import EnvShape
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.evaluation.video import write_video
+from drqv2_torchrl.keys import ACTION
+from drqv2_torchrl.seeding import generators_kept, seed_generators
+
+_LONGEST_VIDEO = 1000  # images, which are held in memory until the episode ends
+
+
+class EpisodeOrder(NamedTuple):
+    weights: dict[str, torch.Tensor]
+    seed: int
+    video: Path | None
+
+
+class Player:
+    """The deterministic policy on one CPU thread in float32, as it would be exported.
+
+    An episode's return depends on its order alone, not on where or after what it is played.
+    """
+
+    def __init__(self, config: Config, shape: EnvShape, perturb: Sequence[Perturbation]) -> None:
+        self._video_size = config.eval.video_size
+        with _isolated():
+            self._policy = Policy(config, shape)
+            render_size = self._policy.augmentation.render_size(config.image_size)
+            self._env = make_env(config, render_size, perturb)
+
+    @torch.no_grad()
+    def play(self, order: EpisodeOrder, stop: Callable[[], bool] = lambda: False) -> float | None:
+        """The episode's return, or None if `stop` cut it short."""
+        env, images, total = self._env, [], 0.0
+        self._policy.load_state_dict(order.weights)
+        with _isolated():
+            seed_generators(order.seed)  # for environments that draw from the global ones
+            env.set_seed(order.seed)
+            current = env.reset()
+            while not current["done"]:
+                if stop():
+                    return None
+                if order.video and len(images) < _LONGEST_VIDEO:
+                    images.append(env.base_env.simulator.render(self._video_size).copy())
+                action = self._policy.normalised(current[env.base_env.observation_key][None])[0]
+                if not action.isfinite().all():
+                    raise UserError("the policy's action in evaluation is not finite")
+                current = env.step(current.set(ACTION, action))["next"]
+                total += current.pop("reward").item()
+        if order.video:
+            write_video(order.video, images)
+        return total
+
+    def close(self) -> None:
+        self._env.close()
+
+
+@contextmanager
+def _isolated() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # sums would otherwise depend on the number of threads
+    cuda = torch.cuda.is_initialized()
+    try:
+        with generators_kept(torch.device("cuda" if cuda else "cpu")):
+            yield
+    finally:
+        torch.set_num_threads(threads)
