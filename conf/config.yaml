@@ -5,6 +5,7 @@ defaults:
   - agent: drqv2
   - preset: paper
   - optional preset_for_agent: ${preset}/${agent}
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

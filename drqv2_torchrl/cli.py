@@ -1,37 +1,50 @@
 """The Hydra entry point. Heavy imports wait until the settings have been checked."""
 
-import os
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from argparse import Namespace
 from pathlib import Path
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
 
 from drqv2_torchrl.config.compose import register_resolvers, split_command
 from drqv2_torchrl.config.method import default_name, with_overrides
 from drqv2_torchrl.config.schema import Command, Config, validate
 from drqv2_torchrl.config.tasks import CONF_DIR
 from drqv2_torchrl.errors import UserError
-
-_PATH_KEYS = ("run_dir", "resume")
+from drqv2_torchrl.path_arguments import with_path_as_text
+from drqv2_torchrl.short_errors import short_errors
 
 
 def main() -> None:
     register_resolvers()
-    sys.argv[1:] = map(_with_path_as_text, sys.argv[1:])
-    with _short_errors():
-        hydra.main(str(CONF_DIR), "config", version_base="1.3")(_run_job)()
+    sys.argv[1:] = map(with_path_as_text, sys.argv[1:])
+    flags = get_args_parser().parse_args()
+    with short_errors():
+        if flags.multirun and not (flags.help or flags.hydra_help):
+            _run_sweep(flags)
+        else:
+            hydra.main(str(CONF_DIR), "config", version_base="1.3")(_run_job)()
+
+
+def _run_sweep(flags: Namespace) -> None:
+    from drqv2_torchrl.sweeps.launch import run_sweep
+
+    for name, value in vars(flags).items():
+        if value and name not in ("multirun", "overrides", "config_dir"):
+            raise UserError(f"--{name.replace('_', '-')} does not go with -m")
+    if not run_sweep(flags.overrides, flags.config_dir):
+        sys.exit(1)
 
 
 def _run_job(composed: DictConfig) -> None:
+    hydra_config = HydraConfig.get()
+    if hydra_config.mode == RunMode.MULTIRUN or hydra_config.runtime.choices.get("sweep"):
+        raise UserError("a sweep needs -m, as in `-m sweep=easy`")
     command, settings = split_command(composed)
     if command.mode == "train" and command.resume is None:
         config = validate(Config, settings)
@@ -73,37 +86,3 @@ def _keys_given(settings: dict) -> list[str]:
     overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
     keys = [override.key_or_group for override in overrides]
     return [key for key in keys if key.partition(".")[0] in settings]
-
-
-def _with_path_as_text(argument: str) -> str:
-    """Quote a path, so that Hydra reads no list, number or interpolation into it."""
-    key, _, value = argument.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null") or value[0] == value[-1] in "'\"":
-        return argument
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-    return f"{key}={QuotedString(escaped, Quote.single).with_quotes()}"
-
-
-@contextmanager
-def _short_errors() -> Iterator[None]:
-    """Report what users can put right in a line or two. A fault of ours keeps its traceback."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise instead of print
-    try:
-        yield
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
-    except (UserError, OSError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {_cause(error)}")
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, UserError):
-        return str(error)
-    first_line = str(error).strip().partition("\n")[0]
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        return f"{group}={name} is unknown; choose from {', '.join(error.options)}"
-    if unknown := re.match(r"Could not override '(.+?)'", first_line):
-        return f"unknown key {unknown[1]}; `--cfg job` lists the keys"
-    override = getattr(error, "override", None)
-    return f"cannot read {override}: {first_line}" if override else first_line

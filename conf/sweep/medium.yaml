@@ -1,0 +1,5 @@
+# @package hydra.sweeper.params
+defaults:
+  - shared/seeds
+
+env: ${tier:medium}

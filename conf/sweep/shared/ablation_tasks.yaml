@@ -1,0 +1,2 @@
+# @package hydra.sweeper.params
+env: acrobot_swingup,quadruped_walk,reacher_hard

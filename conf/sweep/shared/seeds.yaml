@@ -1,0 +1,2 @@
+# @package hydra.sweeper.params
+seed: range(1,11)

@@ -1,0 +1,1 @@
+"""`run.py -m`: many runs through Hydra's launchers, each trained in a process of its own."""

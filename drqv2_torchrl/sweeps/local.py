@@ -1,0 +1,115 @@
+"""A sweep on this machine: its runs take turns in slots, and stop when it stops."""
+
+import functools
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from drqv2_torchrl.sweeps.job import Job
+from drqv2_torchrl.sweeps.shares import Share, physical_cores, share_out
+from drqv2_torchrl.sweeps.supervisor import POLL_SECONDS, supervise
+
+_CORES_PER_RUN = 4
+
+
+@dataclass(frozen=True)
+class LocalTask:
+    """What the launcher calls for each job, in the sweep's process or in a worker of its own."""
+
+    jobs: list[Job]
+    shares: list[Share]
+    scratch: Path  # how the processes agree on slots and on stopping
+    sweep_pid: int
+
+    def __call__(self, _: DictConfig) -> None:
+        if os.getpid() != self.sweep_pid:
+            _exit_with(self.sweep_pid)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: self.stop())
+        if not self.is_stopping():
+            with self._free_share() as share:
+                supervise(self.jobs[HydraConfig.get().job.num], share, self.is_stopping)
+
+    def stop(self) -> None:
+        (self.scratch / "go_on").unlink(missing_ok=True)
+
+    def is_stopping(self) -> bool:
+        return not (self.scratch / "go_on").exists()
+
+    @contextmanager
+    def _free_share(self) -> Iterator[Share]:
+        while True:
+            for slot, share in enumerate(self.shares):
+                try:
+                    lock = FileLock(self.scratch / f"slot_{slot}").acquire(blocking=False)
+                except Timeout:
+                    continue
+                with lock:
+                    yield share
+                return
+            time.sleep(POLL_SECONDS)
+
+
+@contextmanager
+def local_task(jobs: list[Job], launcher: DictConfig) -> Iterator[LocalTask]:
+    """Inside, a first Ctrl-C or SIGTERM has the runs save, and a second ends them at once."""
+
+    def on_signal(number: int, _: object) -> None:
+        if signals_seen:
+            sys.exit("interrupted; the runs resume from their last checkpoints")
+        signals_seen.append(number)
+        task.stop()
+        with suppress(OSError):  # print() fails in a handler that interrupts a print()
+            os.write(sys.stderr.fileno(), b"Stopping: the runs save first. Ctrl-C again to quit.\n")
+
+    signals_seen: list[int] = []
+    with tempfile.TemporaryDirectory(prefix="drqv2-sweep-") as scratch:
+        Path(scratch, "go_on").touch()
+        task = LocalTask(jobs, _shares(launcher, len(jobs)), Path(scratch), os.getpid())
+        handlers = {n: signal.signal(n, on_signal) for n in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield task
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+def _shares(launcher: DictConfig, job_count: int) -> list[Share]:
+    """One for each job that the launcher runs at a time. Settles joblib's `n_jobs`."""
+    import torch
+
+    cores, gpus, slots = physical_cores(), torch.cuda.device_count(), 1
+    if "n_jobs" in launcher:
+        from joblib import effective_n_jobs
+
+        wanted = launcher.n_jobs or gpus or max(len(cores) // _CORES_PER_RUN, 2)
+        slots = launcher.n_jobs = min(effective_n_jobs(wanted), job_count)
+    elif "gpus_per_node" in launcher:  # submitit_local starts all at once and hides other GPUs
+        slots, gpus = job_count, launcher.gpus_per_node or 0
+    return share_out(slots, gpus, cores)
+
+
+@functools.cache
+def _exit_with(pid: int) -> None:
+    """A launcher's workers would go on through their queue after the sweep was killed."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            sweep = psutil.Process(pid)
+            while sweep.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,103 @@
+"""From a multirun's arguments to its jobs, each with checked settings and a folder of its own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper, BasicSweeperConf
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from drqv2_torchrl.config.compose import flatten, split_command
+from drqv2_torchrl.config.method import default_name
+from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.config.tasks import TIERS
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.path_arguments import path_override
+from drqv2_torchrl.sweeps.job import Job
+
+_LAUNCHER_DEFAULTS = "hydra/launcher_defaults"
+
+
+@dataclass(frozen=True)
+class Plan:
+    composed: DictConfig  # what the jobs share, with Hydra's own settings
+    folder: Path
+    jobs: list[Job]
+
+
+def plan_sweep(loader: ConfigLoader, arguments: Sequence[str]) -> Plan:
+    setup_globals()
+    OmegaConf.register_new_resolver("tier", lambda name: ",".join(TIERS[name]), replace=True)
+    parser = OverridesParser.create(loader)
+    given = parser.parse_overrides(list(arguments))
+    composed = _compose_shared(loader, given)
+    folder = Path(composed.hydra.sweep.dir)
+
+    named = [f"{key}={values}" for key, values in (composed.hydra.sweeper.params or {}).items()]
+    # Of two overrides of one key the later counts, so the command line beats a named sweep.
+    axes = parser.parse_overrides(named) + [one for one in given if not one.is_hydra_override()]
+    [grid] = BasicSweeper.split_arguments(axes, max_batch_size=None)
+    if not grid:
+        raise UserError("the sweep has no runs: one of its ranges or lists is empty")
+    configs = [_job_config(loader, composed, overrides) for overrides in grid]
+    jobs = {  # two spellings of one run become one job
+        name: Job(name, folder.absolute() / name, config, overrides)
+        for name, config, overrides in zip(_folder_names(configs), configs, grid, strict=True)
+    }
+    return Plan(composed, folder, list(jobs.values()))
+
+
+def _compose_shared(loader: ConfigLoader, given: list[Override]) -> DictConfig:
+    """The launcher, the named sweep and the folder. Other keys may exist in some jobs only."""
+    shared = []
+    for override in given:
+        key = override.key_or_group
+        if override.is_sweep_override():
+            if override.is_hydra_override() or key == "sweep":
+                raise UserError(f"{override.input_line}: a sweep takes one value of {key}")
+        elif override.is_hydra_override() or key == "run_dir" or loader.get_group_options(key):
+            shared.append(str(override.input_line))
+    composed = loader.load_configuration("config", shared, RunMode.MULTIRUN)
+    if composed.hydra.sweeper._target_ != BasicSweeperConf._target_:
+        raise UserError("hydra/sweeper: only the basic sweeper's grids are supported")
+    folder = Path(str(composed.run_dir or composed.hydra.sweep.dir)).expanduser()
+    shared.append(path_override("hydra.sweep.dir", folder))
+    # A defaults list cannot refer to the choice of launcher.
+    launcher = composed.hydra.runtime.choices["hydra/launcher"]
+    if launcher in loader.get_group_options(_LAUNCHER_DEFAULTS):
+        shared.append(f"+{_LAUNCHER_DEFAULTS}={launcher}")
+    return loader.load_configuration("config", shared, RunMode.MULTIRUN)
+
+
+def _job_config(loader: ConfigLoader, shared: DictConfig, overrides: list[str]) -> Config:
+    composed = loader.load_sweep_config(shared, overrides)
+    with open_dict(composed):
+        del composed["hydra"]
+    command, settings = split_command(composed)
+    if command.mode != "train":
+        raise UserError(f"a sweep only trains; use mode={command.mode} on one run_dir, without -m")
+    if command.resume:
+        raise UserError("a sweep takes no resume=; launch it again and it resumes its runs")
+    return validate(Config, settings)
+
+
+def _folder_names(configs: list[Config]) -> list[str]:
+    """The default names, below a folder per value of each swept key that those leave out."""
+    names = [default_name(config) for config in configs]
+    settings = [flatten(config.model_dump()) for config in configs]
+    values = defaultdict(set)
+    for name, flat in zip(names, settings, strict=True):
+        for key, value in flat.items():
+            values[name, key].add(repr(value))
+    left_out = sorted({key for (_, key), seen in values.items() if len(seen) > 1})
+    return [
+        "/".join([*(f"{key}={quote(str(flat.get(key)), safe=':')}" for key in left_out), name])
+        for name, flat in zip(names, settings, strict=True)
+    ]

@@ -1,0 +1,36 @@
+"""A sweep's job on a Slurm node."""
+
+import signal
+import sys
+import threading
+import time
+from dataclasses import dataclass
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from drqv2_torchrl.sweeps.job import Job
+from drqv2_torchrl.sweeps.shares import Share
+from drqv2_torchrl.sweeps.supervisor import supervise
+
+# The rest is for the requeue, which must happen even if the run hangs.
+_SHARE_OF_DELAY_TO_SAVE_IN = 0.8
+_SECONDS_TO_AWAIT_REQUEUE = 10
+
+
+@dataclass(frozen=True)
+class SlurmTask:
+    """What submitit calls for each job, and again after each requeue."""
+
+    jobs: list[Job]
+    signal_delay_s: int
+
+    def __call__(self, _: DictConfig) -> None:
+        job, terminated = self.jobs[HydraConfig.get().job.num], threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+        supervise(job, Share(), terminated.is_set, _SHARE_OF_DELAY_TO_SAVE_IN * self.signal_delay_s)
+        if terminated.is_set() and job.status != "finished":
+            # Pre-empted or cancelled: submitit's signal may follow, or Slurm requeues by itself.
+            # Returning would write a result, and the sweep would stop waiting for this job.
+            time.sleep(_SECONDS_TO_AWAIT_REQUEUE)
+            sys.exit(1)
