@@ -21,6 +21,9 @@ def mlp(inputs, hidden, outputs):
 
 
 def trunk(inputs, features, tanh):
+    """With ``features=None`` there is no trunk, as for states."""
+    if features is None:
+        return nn.Identity()
     return nn.Sequential(
         nn.Linear(inputs, features), nn.LayerNorm(features), nn.Tanh() if tanh else nn.Identity()
     )
@@ -51,7 +54,7 @@ class Head(nn.Module):
     def __init__(self, inputs, features, hidden, outputs, tanh=True):
         super().__init__()
         self.trunk = trunk(inputs, features, tanh)
-        self.mlp = mlp(features, hidden, outputs)
+        self.mlp = mlp(features or inputs, hidden, outputs)
         self.apply(orthogonal)
 
     def forward(self, h):
@@ -62,8 +65,8 @@ class Critic(nn.Module):
     def __init__(self, inputs, features, hidden, action_dim, tanh=True):
         super().__init__()
         self.trunk = trunk(inputs, features, tanh)
-        self.q1 = mlp(features + action_dim, hidden, 1)
-        self.q2 = mlp(features + action_dim, hidden, 1)
+        self.q1 = mlp((features or inputs) + action_dim, hidden, 1)
+        self.q2 = mlp((features or inputs) + action_dim, hidden, 1)
         self.apply(orthogonal)
 
     def forward(self, h, action):

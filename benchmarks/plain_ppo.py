@@ -49,7 +49,8 @@ class PlainPPO:
 
     def evaluate(self, obs):
         h = self.encoder(obs)
-        return torch.distributions.Normal(self.actor(h), self.log_std.exp()), self.critic(h)[:, 0]
+        policy = torch.distributions.Normal(self.actor(h).tanh(), self.log_std.exp())
+        return policy, self.critic(h)[:, 0]
 
     def update(self, obs, action, old_log_prob, advantage, value_target):
         """One gradient step on a minibatch of the observations that the policy acted on."""

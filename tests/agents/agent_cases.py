@@ -1,0 +1,149 @@
+"""Small agents, made-up data, and comparisons with the plain versions in benchmarks/."""
+
+import functools
+
+import pytest
+import torch
+from tensordict import TensorDict
+
+from drqv2_torchrl.agents import Setting
+from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
+from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.augmentations import make_pipeline
+from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.envs.shape import EnvShape
+from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.keys import OBSERVATION_KEYS
+
+ACTION_DIM, STATE_DIM, FEATURES, HIDDEN = 3, 7, 12, 32
+SMALL = (
+    *("image_size=20", "agent.batch_size=8", "replay.capacity=200"),
+    *(f"agent.feature_dim={FEATURES}", f"agent.hidden_dim={HIDDEN}"),
+)
+OFF_POLICY = ["agent=drqv2", "agent.base=sac", "agent=drq", "agent=rad_sac"]
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_gpu)]
+
+_load_config = functools.cache(load_config)
+
+
+@pytest.fixture(autouse=True)
+def repeatable():
+    """Import this to seed a module's tests and to keep a GPU to deterministic, true float32."""
+    torch.manual_seed(0)
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        assert torch.get_float32_matmul_precision() == "highest"
+        yield
+
+
+def make_setting(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
+    config = _load_config((*size, *overrides))
+    side = make_pipeline(config.aug, config.obs, config.image_size).render_size(config.image_size)
+    observation = [9, side, side] if config.obs == "pixels" else [STATE_DIM]
+    shape = EnvShape(observation, [-1.0] * ACTION_DIM, [1.0] * ACTION_DIM, episode_steps=None)
+    return Setting(config, shape, Compute(torch.device(device), dtype))
+
+
+def make_learner(setting):
+    policy = Policy(setting.config, setting.shape)
+    return policy, OffPolicyLearner(policy, setting.compute)
+
+
+def observations(setting, *batch):
+    shape = (*batch, *setting.shape.observation)
+    if setting.config.obs == "state":
+        return torch.randn(shape)
+    return torch.randint(256, shape, dtype=torch.uint8)
+
+
+def replay_batch(setting):
+    size, key = setting.config.agent.batch_size, OBSERVATION_KEYS[setting.config.obs]
+    entries = {
+        key: observations(setting, size),
+        "action": torch.rand(size, ACTION_DIM) * 2 - 1,
+        ("next", key): observations(setting, size),
+        ("next", "reward"): torch.rand(size, 1),
+        ("next", "discount"): torch.tensor([0.97, 0.0, 0.99, 0.98]).repeat(size // 4)[:, None],
+    }
+    return TensorDict(entries, [size]).to(setting.compute.device)
+
+
+def play(agent, setting, steps, ends=None, after_acting=lambda step: None):
+    """Drive `agent` as the training loop does, and return the `[environments, time]` transitions.
+
+    `ends` maps (environment, time) to "terminated" or "truncated".
+    """
+    envs, key = setting.config.train.num_envs, OBSERVATION_KEYS[setting.config.obs]
+    played, current = [], observations(setting, envs)
+    for time in range(steps // envs):
+        action = agent.act(current, time * envs)
+        after_acting(time * envs)
+        kinds = [(ends or {}).get((env, time)) for env in range(envs)]
+        done = torch.tensor([kind is not None for kind in kinds])
+        following = {
+            key: observations(setting, envs),
+            "reward": torch.rand(envs, 1),
+            "done": done[:, None],
+            "terminated": torch.tensor([[kind == "terminated"] for kind in kinds]),
+        }
+        played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
+        agent.observe(played[-1].unsqueeze(1), time * envs)
+        current = following[key].clone()
+        current[done] = observations(setting, int(done.sum()))
+    return torch.stack(played, dim=1)
+
+
+def relative_error(result, expected):
+    """In the 1-norm, where the odd weight whose Adam step flips sign counts for little."""
+    return ((result - expected).abs().sum() / expected.abs().sum().clamp(min=1e-30)).item()
+
+
+class Twins:
+    """Every weight of a loss module, paired with a plain agent's and made equal to it."""
+
+    def __init__(self, learner, plain_parts, plain_optimisers):
+        self._learner, self._optimisers = learner, plain_optimisers
+        self._ours, self._plain = dict(learner.loss.named_parameters()), {}
+        for prefix, weights in plain_parts.items():
+            names = [name for name in self._ours if f"{name}.".startswith(f"{prefix}.")]
+            self._plain |= zip(names, weights, strict=True)
+        assert self._plain.keys() == self._ours.keys()
+        with torch.no_grad():
+            # Zero biases and targets that equal their networks would hide mix-ups.
+            for weight in self._plain.values():
+                if weight.ndim:
+                    weight += 0.2 * torch.randn(weight.shape).to(weight) / weight[0].numel() ** 0.5
+        self.make_equal()
+
+    @torch.no_grad()
+    def make_equal(self):
+        for name, weight in self._ours.items():
+            weight.copy_(_laid_out_as_ours(name, self._plain[name]))
+        self._before = {name: weight.clone() for name, weight in self._ours.items()}
+
+    @torch.no_grad()
+    def errors(self):
+        """Per weight: of its change since `make_equal`, and of Adam's running gradient moments."""
+        our_adam, errors = self._learner.state_dict()["adam"], {}
+        plain_adam = {w: s for each in self._optimisers for w, s in each.state.items()}
+        for name, plain in self._plain.items():
+            before, expected = self._before[name], _laid_out_as_ours(name, plain)
+            errors[name, "change"] = relative_error(self._ours[name] - before, expected - before)
+            assert (name in our_adam) == (plain in plain_adam), name
+            for moment in ("exp_avg", "exp_avg_sq") if name in our_adam else ():
+                expected = _laid_out_as_ours(name, plain_adam[plain][moment])
+                errors[name, moment] = relative_error(our_adam[name][moment], expected)
+        return errors
+
+    def assert_same_step(self):
+        """Then start level again, since Adam would magnify rounding from one step to the next."""
+        assert {key: error for key, error in self.errors().items() if not error < 0.02} == {}
+        self.make_equal()
+
+
+def _laid_out_as_ours(name, tensor):
+    """The package flattens the encoder's 32 channels last."""
+    if name.endswith("trunk.linear.weight"):
+        return tensor.unflatten(1, (32, -1)).transpose(1, 2).flatten(1)
+    return tensor
