@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drqv2_torchrl.hardware.device import upload
 from drqv2_torchrl.runs.tensor_files import load_state, save_state
 
 _SEGMENT_BYTES = 64 * 2**20
@@ -29,9 +28,9 @@ class Ring:
     def append(self, rows: Tensor) -> None:
         self.end += len(rows)
         self.start = max(self.start, self.end - len(self.data))
-        rows = upload(rows[-len(self.data) :], self.data.device)
+        rows = rows[-len(self.data) :]
         for part in self._views(self.end - len(rows), self.end):
-            part.copy_(rows[: len(part)])
+            part.copy_(rows[: len(part)], non_blocking=part.is_cuda)
             rows = rows[len(part) :]
 
     def gather(self, numbers: Tensor) -> Tensor:
@@ -44,9 +43,10 @@ class Ring:
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the rows that `folder` lacks. Returns what `load` needs, files included."""
-        if folder != self._folder:
-            self._folder, self._segments = folder, []
         self._segments = [segment for segment in self._segments if segment[1] > self.start]
+        earlier = (folder / self._file_name(*segment) for segment in self._segments)
+        if folder != self._folder or not all(file.exists() for file in earlier):
+            self._folder, self._segments = folder, []
         saved = self._segments[-1][1] if self._segments else self.start
         rows_per_segment = max(_SEGMENT_BYTES // self.data[0].nbytes, 1)
         for start in range(saved, self.end, rows_per_segment):
