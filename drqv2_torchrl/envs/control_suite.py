@@ -97,7 +97,8 @@ def _load_reach_duplo(config: Config) -> Any:
     with warnings.catch_warnings():  # importing composer turns every DeprecationWarning on
         from dm_control import manipulation
     env = manipulation.load(
-        "reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features"
+        "reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features",
+        seed=config.seed % 2**32,
     )
     if config.obs == "pixels":
         # Its own camera would render on every frame of a repeat.
