@@ -1,0 +1,169 @@
+"""The resolved settings equal the papers', which are typed out again here."""
+
+import pytest
+
+from drqv2_torchrl.config.compose import flatten, load_config
+from drqv2_torchrl.config.tasks import TIERS
+
+EASY, MEDIUM, HARD = (1_000_000, 100_000), (3_000_000, 500_000), (30_000_000, 2_000_000)
+WALKER = {"agent.batch_size": 512, "agent.nstep": 1}
+HUMANOID = {"agent.lr": 8e-5, "agent.feature_dim": 100}
+TASKS = {
+    "cartpole_balance": (EASY, {}),
+    "cartpole_balance_sparse": (EASY, {}),
+    "cartpole_swingup": (EASY, {}),
+    "cup_catch": (EASY, {}),
+    "finger_spin": (EASY, {}),
+    "hopper_stand": (EASY, {}),
+    "pendulum_swingup": (EASY, {}),
+    "walker_stand": (EASY, WALKER),
+    "walker_walk": (EASY, WALKER),
+    "acrobot_swingup": (MEDIUM, {}),
+    "cartpole_swingup_sparse": (MEDIUM, {}),
+    "cheetah_run": (MEDIUM, {}),
+    "finger_turn_easy": (MEDIUM, {}),
+    "finger_turn_hard": (MEDIUM, {}),
+    "hopper_hop": (MEDIUM, {}),
+    "quadruped_run": (MEDIUM, {"replay.capacity": 100_000}),
+    "quadruped_walk": (MEDIUM, {}),
+    "reach_duplo": (MEDIUM, {}),
+    "reacher_easy": (MEDIUM, {}),
+    "reacher_hard": (MEDIUM, {}),
+    "walker_run": (MEDIUM, WALKER),
+    "humanoid_stand": (HARD, HUMANOID),
+    "humanoid_walk": (HARD, HUMANOID),
+    "humanoid_run": (HARD, HUMANOID),
+}
+
+SHARED = {
+    "obs": "pixels",
+    "render": "exact",
+    "image_size": 84,
+    "frame_stack": 3,
+    "episode_frames": None,
+    "train.num_envs": 1,
+    "eval.episodes": 10,
+    "eval.every_frames": 10_000,
+    "agent.discount": 0.99,
+    "agent.reward_scale": 1,
+    "agent.tau": 0.01,
+    "agent.conv_strides": [2, 1, 1, 1],
+    "agent.feature_dim": 50,
+    "agent.hidden_dim": 1024,
+}
+DRQV2 = SHARED | {
+    "aug": ["shift"],
+    "action_repeat": 2,
+    "replay.capacity": 1_000_000,
+    "train.seed_frames": 4000,
+    "agent.base": "ddpg",
+    "agent.nstep": 3,
+    "agent.batch_size": 256,
+    "agent.lr": 1e-4,
+    "agent.random_steps": 2000,
+    "agent.update_every_steps": 2,
+    "agent.actor_every_updates": 1,
+    "agent.views": 1,
+    "agent.center_pixels": True,
+    "agent.trunk_tanh": True,
+    "agent.trunk_tau": 0.01,
+    "agent.target_encoder": False,
+    "agent.noise.start": 1.0,
+    "agent.noise.end": 0.1,
+    "agent.noise.clip": 0.3,
+}
+PIXEL_SAC = SHARED | {
+    "replay.capacity": 100_000,
+    "agent.base": "sac",
+    "agent.nstep": 1,
+    "agent.batch_size": 128,
+    "agent.lr": 1e-3,
+    "agent.random_steps": 1000,
+    "agent.update_every_steps": 1,
+    "agent.actor_every_updates": 2,
+    "agent.center_pixels": False,
+    "agent.target_encoder": True,
+    "agent.temperature.initial": 0.1,
+}
+SAC_AGENTS = {
+    "rad_sac": {
+        "aug": ["crop"],
+        "agent.views": 1,
+        "agent.trunk_tanh": False,
+        "agent.trunk_tau": 0.05,
+        "agent.temperature.lr": 1e-4,
+        "agent.temperature.beta1": 0.5,
+    },
+    "drq": {
+        "aug": ["shift"],
+        "agent.views": 2,
+        "agent.trunk_tanh": True,
+        "agent.trunk_tau": 0.01,
+        "agent.temperature.lr": 1e-3,
+        "agent.temperature.beta1": 0.9,
+    },
+}
+SAC_ACTION_REPEATS = {
+    "cartpole_swingup": 8,
+    "cheetah_run": 4,
+    "cup_catch": 4,
+    "reacher_easy": 4,
+    "finger_spin": 2,
+    "walker_walk": 2,
+}
+
+
+def resolved(*overrides):
+    return flatten(load_config(overrides).model_dump())
+
+
+def assert_resolves_to(overrides, expected):
+    settings = resolved(*overrides.split())
+    assert {key: settings[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_drqv2(task):
+    (frames, noise_steps), exceptions = TASKS[task]
+    tier = {"env": task, "train.frames": frames, "agent.noise.steps": noise_steps}
+    assert_resolves_to(f"env={task}", DRQV2 | tier | exceptions)
+
+
+def test_the_tiers_hold_exactly_the_papers_tasks():
+    assert {name: set(tasks) for name, tasks in TIERS.items()} == {
+        name: {task for task, (own, _) in TASKS.items() if own == tier}
+        for name, tier in {"easy": EASY, "medium": MEDIUM, "hard": HARD}.items()
+    }
+
+
+@pytest.mark.parametrize(("task", "repeat"), SAC_ACTION_REPEATS.items())
+@pytest.mark.parametrize("agent", SAC_AGENTS)
+def test_rad_and_drq(agent, task, repeat):
+    expected = PIXEL_SAC | SAC_AGENTS[agent]
+    expected |= {"action_repeat": repeat, "train.seed_frames": 1000 * repeat}
+    if (agent, task) == ("rad_sac", "cheetah_run"):
+        expected["agent.lr"] = 2e-4
+    assert_resolves_to(f"env={task} agent={agent}", expected)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ("agent.batch_size=7 env=walker_run", {"agent.batch_size": 7, "agent.nstep": 1}),
+        ("env=humanoid_run agent.lr=0.5", {"agent.lr": 0.5, "agent.feature_dim": 100}),
+        ("env=quadruped_run replay.capacity=77", {"replay.capacity": 77}),
+        ("env=cheetah_run agent=rad_sac agent.lr=0.5", {"agent.lr": 0.5}),
+        ("agent=drq action_repeat=3", {"action_repeat": 3, "train.seed_frames": 3000}),
+        ("preset=quick train.frames=77 aug=none", {"train.frames": 77, "aug": []}),
+        # DrQ-v2's exceptions are not the other agents'.
+        ("env=humanoid_run agent=rad_sac", {"agent.lr": 1e-3, "agent.feature_dim": 50}),
+        ("env=ball_in_cup_catch agent=drq", {"env": "cup_catch", "action_repeat": 4}),
+        ("env=fish_swim", DRQV2 | {"train.frames": 3_000_000}),
+    ],
+)
+def test_the_command_line_beats_the_task_which_beats_the_agent(overrides, expected):
+    assert_resolves_to(overrides, expected)
+
+
+def test_sac_as_the_base_changes_nothing_else():
+    assert resolved("agent.base=sac") == resolved() | {"agent.base": "sac"}
