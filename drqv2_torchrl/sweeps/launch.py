@@ -15,6 +15,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobRuntime
 from hydra.types import HydraContext, TaskFunction
@@ -68,7 +69,8 @@ def config_loader(config_dir: str | None = None) -> ConfigLoader:
     if config_dir:
         if not Path(config_dir).is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder")
-        search_path.append("command-line", f"file://{Path(config_dir).absolute()}")
+        url = f"file://{Path(config_dir).absolute()}"
+        search_path.prepend("command-line", url, anchor=SearchPathQuery(provider="schema"))
     return ConfigLoaderImpl(search_path)
 
 
