@@ -31,11 +31,12 @@ def seed_generators(seed: int) -> None:
 
 
 def generator_states(device: torch.device) -> dict[str, Any]:
-    _, numpy_key, *numpy_rest = np.random.get_state()
+    numpy_state: Any = np.random.get_state(legacy=False)
+    numpy_state["state"]["key"] = numpy_state["state"]["key"].tolist()
     version, python_key, gauss = random.getstate()
     states = {
         "python": [version, list(python_key), gauss],
-        "numpy": [np.asarray(numpy_key).tolist(), *numpy_rest],
+        "numpy": numpy_state,
         "cpu": torch.get_rng_state(),
     }
     if device.type == "cuda":
@@ -46,7 +47,7 @@ def generator_states(device: torch.device) -> dict[str, Any]:
 def restore_generators(states: dict[str, Any], device: torch.device) -> None:
     version, python_key, gauss = states["python"]
     random.setstate((version, tuple(python_key), gauss))
-    np.random.set_state(("MT19937", *states["numpy"]))
+    np.random.set_state(states["numpy"])
     torch.set_rng_state(states["cpu"])
     if device.type == "cuda" and "cuda" in states:
         torch.cuda.set_rng_state(states["cuda"], device)

@@ -46,7 +46,7 @@ class Agent(ABC):
 
     @abstractmethod
     def observe(self, transitions: TensorDictBase, step: int) -> None:
-        """Take in the `[environments, 1]` transitions that the last actions led to."""
+        """Take in what the last actions led to, shaped `[environments, 1]`, or `[1]` for one."""
 
     @abstractmethod
     def abandon_episode(self, index: int) -> None:

@@ -13,12 +13,15 @@ from drqv2_torchrl.agents.base import Agent, Setting
 from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import OffPolicyConfig
+from drqv2_torchrl.hardware.device import cpu_threads
 from drqv2_torchrl.hardware.graphs import graphed
+from drqv2_torchrl.hardware.processes import usable_cores
 from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
 from drqv2_torchrl.networks import GaussianActor, NoisyActor
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
 from drqv2_torchrl.replay.placement import GIGABYTE, allocate
 
+_GATHERING_THREADS = 4
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
 
 
@@ -110,10 +113,10 @@ class OffPolicyAgent(Agent):
 
     def _sample(self) -> TensorDictBase:
         with self._stopwatch("sample"):
-            batch = self.replay.sample()
             if self.replay.storage.device == self._compute.device:
-                return batch
-            return batch.apply(self._compute.upload)
+                return self.replay.sample()
+            with cpu_threads(min(usable_cores(), _GATHERING_THREADS)):
+                return self.replay.sample().apply(lambda t: self._compute.upload(t.pin_memory()))
 
     def _make_storage(self, setting: Setting) -> WindowStorage:
         config, shape = setting.config, setting.shape

@@ -71,7 +71,7 @@ class PPOAgent(Agent):
             return entries[ACTION].clamp(-1, 1).cpu()
 
     def observe(self, transitions: TensorDictBase, step: int) -> None:
-        latest, now = transitions[:, 0], self._rollout[:, self._time]
+        latest, now = transitions.reshape(-1), self._rollout[:, self._time]
         now["reward"].copy_(latest[REWARD] * self._config.reward_scale)
         now["done"].copy_(latest[DONE])
         now["terminated"].copy_(latest[TERMINATED])

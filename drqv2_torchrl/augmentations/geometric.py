@@ -10,7 +10,7 @@ from torch import Tensor
 from drqv2_torchrl.augmentations.base import Augmentation, Draw, Keys, check_parameters
 from drqv2_torchrl.augmentations.batching import apply_in_float
 from drqv2_torchrl.augmentations.occasional import Change, OccasionalAugmentation
-from drqv2_torchrl.augmentations.patches import crop_each, frame_each
+from drqv2_torchrl.augmentations.patches import crop_each, frame_each, shift_each
 
 
 def random_offsets(images: Tensor, largest: int) -> Draw:
@@ -31,6 +31,9 @@ class RandomShift(Augmentation):
 
     def apply_draw(self, observations: Tensor, draw: Draw) -> Tensor:
         top, left = draw
+        if observations.device.type != "cpu":
+            return shift_each(observations, top - self.pad, left - self.pad)
+        # On a CPU, two passes that copy whole rows beat one that picks single pixels.
         padded = F.pad(observations, [self.pad] * 4, mode="replicate")
         return crop_each(padded, top, left, *observations.shape[-2:])
 

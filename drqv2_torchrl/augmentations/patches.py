@@ -48,3 +48,13 @@ def _patches_in_memory(
     )
     image_starts = torch.arange(batch, device=images.device) * (channels * rows * columns)
     return patches, image_starts + top * columns + left
+
+
+def shift_each(images: Tensor, down: Tensor, right: Tensor) -> Tensor:
+    """Read each image from its own offset, repeating the border where that leads outside."""
+    height, width = images.shape[-2:]
+    rows = (torch.arange(height, device=images.device) + down[:, None]).clamp(0, height - 1)
+    columns = (torch.arange(width, device=images.device) + right[:, None]).clamp(0, width - 1)
+    sources = (rows[:, :, None] * width + columns[:, None, :]).flatten(1)
+    flat = images.flatten(2)
+    return flat.gather(2, sources[:, None].expand_as(flat)).view(images.shape)

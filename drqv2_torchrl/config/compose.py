@@ -28,8 +28,9 @@ def _frames(steps: Any, *, _root_: DictConfig) -> Any:
 
 def register_resolvers() -> None:
     """Define the `${...}` functions that conf/ uses."""
-    for name, resolver in {"task": _task, "by_obs": _by_obs, "frames": _frames}.items():
-        OmegaConf.register_new_resolver(name, resolver, replace=True)
+    OmegaConf.register_new_resolver("task", _task, replace=True)
+    OmegaConf.register_new_resolver("by_obs", _by_obs, replace=True)
+    OmegaConf.register_new_resolver("frames", _frames, replace=True)
 
 
 def split_command(composed: DictConfig) -> tuple[Command, dict[str, Any]]:
@@ -51,7 +52,7 @@ def load_config(overrides: Sequence[str] = ()) -> Config:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -25,7 +25,7 @@ class GymnasiumSimulator(Simulator):
         self._name, self._spaces = config.env, gymnasium.spaces
         _import_from_working_folder()
         try:
-            options = {"render_mode": "rgb_array"} if renders else {}
+            options: dict = {"render_mode": "rgb_array"} if renders else {}
             self._env = gymnasium.make(config.env.removeprefix(GYM_PREFIX), **options)
             self.reset(0)
             if renders:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from drqv2_torchrl.agents.policy import Policy
@@ -13,6 +14,7 @@ from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.video import write_video
+from drqv2_torchrl.hardware.device import cpu_threads
 from drqv2_torchrl.keys import ACTION
 from drqv2_torchrl.seeding import generators_kept, seed_generators
 
@@ -41,7 +43,8 @@ class Player:
     @torch.no_grad()
     def play(self, order: EpisodeOrder, stop: Callable[[], bool] = lambda: False) -> float | None:
         """The episode's return, or None if `stop` cut it short."""
-        env, images, total = self._env, [], 0.0
+        env, total = self._env, 0.0
+        images: list[np.ndarray] = []
         self._policy.load_state_dict(order.weights)
         with _isolated():
             seed_generators(order.seed)  # for environments that draw from the global ones
@@ -67,11 +70,6 @@ class Player:
 
 @contextmanager
 def _isolated() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # sums would otherwise depend on the number of threads
-    cuda = torch.cuda.is_initialized()
-    try:
-        with generators_kept(torch.device("cuda" if cuda else "cpu")):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+    with generators_kept(device), cpu_threads(1):  # sums depend on the number of threads
+        yield

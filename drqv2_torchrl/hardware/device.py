@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -25,14 +27,8 @@ class Compute:
         return str(self.dtype).removeprefix("torch.")
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
-        return upload(tensor, self.device)
-
-
-def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy a host tensor to `device` without waiting for the work queued there."""
-    if device.type != "cuda" or tensor.is_cuda:
-        return tensor
-    return tensor.pin_memory().to(device, non_blocking=True)
+        """Copy a host tensor to the device without waiting for the work queued there."""
+        return tensor.to(self.device, non_blocking=True)
 
 
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
@@ -57,6 +53,16 @@ def tune_process(compute: Compute) -> None:
         # The host only handles single observations, where more threads cost more than they give.
         torch.set_num_threads(1)
     keep_freed_memory()
+
+
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def keep_freed_memory() -> None:

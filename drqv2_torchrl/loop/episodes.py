@@ -28,10 +28,15 @@ class Episodes:
         self._key = observation_key
 
     def observe(self, transitions: TensorDictBase) -> Iterator[FinishedEpisode]:
-        """Follow `[environments, 1]` transitions."""
-        self.last_observations = transitions.get(("next", self._key))
+        """Follow one step of each environment."""
+        count = len(self.positions)
+        self.last_observations = transitions.get(("next", self._key)).flatten(
+            0, transitions.ndim - 1
+        )
         self.diverged += int(transitions.get(DIVERGED).numpy().sum())
-        columns = (transitions.get(key).numpy()[:, 0] for key in (ACTION, REWARD, DONE))
+        columns = (
+            transitions.get(key).numpy().reshape(count, -1) for key in (ACTION, REWARD, DONE)
+        )
         for index, (action, reward, done) in enumerate(zip(*columns, strict=True)):
             actions = self.positions[index].actions
             actions.append(action.copy())

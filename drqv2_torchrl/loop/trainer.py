@@ -78,7 +78,7 @@ class Trainer:
             before = self.frame
             with self._stopwatch("render"):  # the agent's share is timed apart
                 transitions = next(steps)
-            self._observe(transitions if transitions.ndim == 2 else transitions.unsqueeze(0))
+            self._observe(transitions)
             if _crossed(before, self.frame, config.eval.every_frames):
                 self._submit_evaluation()
             minutes = (time.monotonic() - self._saved_at) / 60
@@ -121,7 +121,7 @@ class Trainer:
 
     def _observe(self, transitions: TensorDictBase) -> None:
         self._agent.observe(transitions, self.step)
-        self.step += len(transitions)
+        self.step += transitions.numel()
         finished = list(self._episodes.observe(transitions))
         if not finished:
             return
@@ -208,7 +208,7 @@ class Trainer:
         for index, position in enumerate(self._episodes.positions):
             if position.actions and self._episodes.last_observations is not None:
                 reached = observation_at(self._config, self._render_size, index, position)
-                if not torch.equal(reached, self._episodes.last_observations[index, 0]):
+                if not torch.equal(reached, self._episodes.last_observations[index]):
                     self._episodes.start_next(index)
                     self._agent.abandon_episode(index)
 

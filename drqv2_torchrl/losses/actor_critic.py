@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import TypeVar
 
 import torch
 from tensordict import TensorDict, TensorDictBase
@@ -14,6 +15,7 @@ from drqv2_torchrl.networks import NoisyActor, SquashedGaussianActor, TwinCritic
 from drqv2_torchrl.networks.layers import mixed_precision
 
 Entries = dict[str, Tensor]
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class ActorCriticLoss(LossModule):
@@ -118,5 +120,5 @@ class ActorCriticLoss(LossModule):
         return value if log_prob is None else value - self.log_temperature.detach().exp() * log_prob
 
 
-def _frozen_copy(module: nn.Module) -> nn.Module:
+def _frozen_copy(module: ModuleT) -> ModuleT:
     return copy.deepcopy(module).requires_grad_(False)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from drqv2_torchrl.networks.convolution import conv_relu, uses_tensor_cores
 from drqv2_torchrl.networks.layers import orthogonal
 
 _CHANNELS, _KERNEL = 32, 3
@@ -23,7 +25,7 @@ class PixelEncoder(nn.Module):
     ) -> None:
         super().__init__()
         channels, *sides = shape
-        self.convs = nn.ModuleList()
+        self.convs: Any = nn.ModuleList()
         for stride in strides:
             conv = orthogonal(nn.Conv2d(channels, _CHANNELS, _KERNEL, stride), math.sqrt(2))
             self.convs.append(conv.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
@@ -36,11 +38,30 @@ class PixelEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         kind = pixels.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
-        # Reordering bytes is cheaper than reordering floats. Grey levels less 127.5 are exact in
-        # bfloat16 and their 255ths are not, so the division moves to the weights.
-        hidden = pixels.contiguous(memory_format=torch.channels_last).to(dtype, copy=True)
+        # Grey levels less 127.5 are exact in bfloat16 and their 255ths are not, so the division
+        # moves to the weights.
         first, *others = self.convs
-        hidden = F.conv2d(hidden.sub_(self.offset), first.weight / 255, first.bias, first.stride)
+        hidden, weight = self._first_operands(pixels, first.weight / 255, dtype)
+        hidden = conv_relu(hidden, weight, first.bias, first.stride)
         for conv in others:
-            hidden = conv(hidden.relu_())
-        return hidden.relu_().permute(0, 2, 3, 1).flatten(1)
+            hidden = conv_relu(hidden, conv.weight, conv.bias, conv.stride)
+        return hidden.permute(0, 2, 3, 1).flatten(1)
+
+    def _first_operands(
+        self, pixels: Tensor, weight: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        layout = torch.channels_last
+        if not uses_tensor_cores(pixels.device, dtype):
+            # Reordering bytes is cheaper than reordering floats.
+            converted = pixels.contiguous(memory_format=layout).to(dtype, copy=True)
+            return converted.sub_(self.offset), weight
+        # Tensor cores take channels in eights; adding empty ones is four times faster than not.
+        padding = (0, 0, 0, 0, 0, -pixels.shape[1] % 8)
+        weight = F.pad(weight, padding).contiguous(memory_format=layout)
+        if torch.compiler.is_compiling():
+            centred = F.pad(pixels.to(dtype) - self.offset, padding)
+            return centred.contiguous(memory_format=layout), weight
+        shape = (len(pixels), weight.shape[1], *pixels.shape[2:])
+        padded = torch.empty(shape, dtype=dtype, device=pixels.device, memory_format=layout).zero_()
+        torch.sub(pixels, self.offset, out=padded[:, : pixels.shape[1]])
+        return padded, weight

@@ -35,7 +35,9 @@ class Trunk(nn.Module):
         self.out_features = out_features
 
     def forward(self, features: Tensor) -> Tensor:
-        normalised = self.norm(self.linear(features).float())
+        # Transposed, because rows of 50 numbers are misaligned for a GPU's fast kernels.
+        projected = (self.linear.weight @ features.T).T
+        normalised = self.norm(projected + self.linear.bias)
         return normalised.tanh() if self.tanh else normalised
 
 

@@ -10,7 +10,6 @@ from tensordict import TensorDict
 from torch import Tensor
 from torchrl.data import Storage
 
-from drqv2_torchrl.hardware.device import upload
 from drqv2_torchrl.keys import ACTION, PIXELS
 from drqv2_torchrl.replay.ring import Ring
 from drqv2_torchrl.runs.tensor_files import load_state, save_state
@@ -179,7 +178,7 @@ class WindowStorage(Storage):
         while first < end and oldest_needed[first % self.max_size] < self._renders.start:
             first += 1
         self._first_window = first
-        self._first_and_count.copy_(upload(torch.tensor([first, end - first]), self.device))
+        self._first_and_count.copy_(torch.tensor([first, end - first]), non_blocking=True)
 
 
 def remove_unused_segments(folder: Path, indexes: Sequence[dict[str, Any]]) -> None:

@@ -65,7 +65,7 @@ class RunFolder:
     def record_start(self, config: Config, facts: dict[str, Any]) -> dict[str, Any]:
         """Store the settings and add this start's versions and hardware to the record."""
         new = {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex, "starts": []}
-        record = self.read_record() if self._record.exists() else new
+        record: dict = self.read_record() if self._record.exists() else new
         record["starts"].append({"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts})
         write_text(self._record, json.dumps(record, indent=2) + "\n")
         write_text(self._config, yaml.safe_dump(config.model_dump(), sort_keys=False))
@@ -75,7 +75,7 @@ class RunFolder:
         if self._config.exists():
             if changes := changed_fixed_settings(self.read_config(), config):
                 raise UserError(
-                    f"{self.path} holds a run with other settings, which cannot change: {changes}.\n"
+                    f"{self.path} holds a run with other settings: {changes}.\n"
                     "Start the new run in another run_dir."
                 )
         elif found := [name for name in _WRITTEN_BY_A_RUN if (self.path / name).exists()]:

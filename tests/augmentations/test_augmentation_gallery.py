@@ -1,4 +1,4 @@
-"""The gallery command, the benchmark and the manual's examples run."""
+"""The gallery command and the manual's examples run."""
 
 import re
 import sys
@@ -10,9 +10,8 @@ import torch
 from matplotlib.image import imread
 from tensordict import TensorDict
 
-from benchmarks.augmentations import measure
 from drqv2_torchrl import gallery
-from drqv2_torchrl.augmentations import AUGMENTATIONS, make_pipeline
+from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.compose import load_config
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")
@@ -38,11 +37,6 @@ def test_the_gallery_command_draws_a_real_task(tmp_path):
 def test_the_gallery_refuses_an_unknown_task(tmp_path):
     with pytest.raises(SystemExit, match="cheetah_run"):
         gallery.main(["--env", "cheetah_rum", "--out", str(tmp_path / "gallery.png")])
-
-
-def test_the_benchmark_covers_every_augmentation():
-    rows = measure("cpu", batches=[2], rounds=1)
-    assert [row["name"] for row in rows] == list(AUGMENTATIONS)
 
 
 def test_the_manuals_examples_run(monkeypatch):

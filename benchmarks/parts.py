@@ -1,0 +1,114 @@
+"""Sampling, an environment step, acting and an evaluation episode."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks import plain_loop
+from benchmarks.fixtures import build_agent, fill, random_episode
+from benchmarks.plain_agents import PlainDrQv2
+from benchmarks.timing import Job, Row, compare, time_in_turns
+from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.envs import make_env
+from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
+from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
+
+TASKS = ("cartpole_balance", "quadruped_run", "humanoid_walk")
+
+
+def sampling_rows(compute: Compute) -> Iterator[Row]:
+    device = compute.device
+
+    def filled(steps: int, side: int) -> Any:
+        renders = torch.zeros(steps, 3, side, side, dtype=torch.uint8, device=device)
+        replay = make_replay_buffer(WindowStorage(renders, action_dim=6))
+        fill(replay, random_episode((9, side, side), 6), steps)
+        return replay
+
+    small, large = filled(10_000, 8), filled(1_000_000, 8)
+    case = "1,000,000 steps of 8×8, batch 256"
+    row = compare(case, lambda: large.sample(256), lambda: small.sample(256), device, calls=200)
+    yield row._replace(baseline="10,000 steps")
+
+    replay, episode = filled(10_000, 84), random_episode((9, 84, 84), 6)
+    stacks = np.concatenate([episode["pixels"], episode["pixels"][:1]])
+    rest = episode["action"].numpy(), episode["next", "reward"].numpy()[:, 0]
+    episodes = [(stacks.copy(), *rest) for _ in range(20)]
+    for size in (64, 512):
+        yield compare(
+            f"10,000 steps of 84×84, batch {size}",
+            lambda size=size: replay.sample(size),
+            lambda size=size: [
+                torch.as_tensor(part, device=device) for part in plain_loop.sample(episodes, size)
+            ],
+            device,
+            calls=5,
+        )
+
+
+def env_step_rows(compute: Compute) -> Iterator[Row]:
+    for task in TASKS:
+        plain = plain_loop.PlainEnv(task)
+        plain.reset()
+        action = np.zeros(plain.action_dim, np.float32)
+        yield compare(
+            task, _stepper(task), lambda p=plain, a=action: p.step(a), compute.device, calls=10
+        )
+
+
+def render_rows(compute: Compute) -> Iterator[Row]:
+    """The cheaper renders beside the exact one, with their error over a random rollout."""
+    for task in TASKS:
+        jobs, pixels = {}, {}
+        for quality in ("exact", "fast", "plain"):
+            env = make_env(load_config([f"env={task}", f"render={quality}"]))
+            env.set_seed(0)
+            torch.manual_seed(0)
+            pixels[quality] = env.rollout(50)["pixels"].float()
+            jobs[quality] = lambda env=env: env.base_env.simulator.render(84)
+        milliseconds = time_in_turns(jobs, compute.device, calls=10)
+        for quality in ("fast", "plain"):
+            error = (pixels[quality] - pixels["exact"]).abs().mean()
+            case = f"{task}, render={quality} (mean error {error:.2f} grey levels)"
+            yield Row(case, milliseconds[quality], milliseconds["exact"], "render=exact")
+
+
+def acting_rows(compute: Compute) -> Iterator[Row]:
+    for task in (TASKS[0], TASKS[-1]):
+        yield from _acting_rows(task, compute)
+
+
+def _acting_rows(task: str, compute: Compute) -> Iterator[Row]:
+    overrides = [f"env={task}", "agent.random_steps=0", "episode_frames=100"]
+    agent, device = build_agent(overrides, compute), compute.device
+    policy = agent.policy
+    sizes = (policy.shape.observation, policy.shape.action_dim, device)
+    plain = PlainDrQv2(*sizes, feature_dim=policy.config.agent.feature_dim, random_steps=0)
+    observations = policy.blank_observations(1).random_(256)
+    yield compare(
+        f"one action, {task}",
+        lambda: agent.act(observations, 0),
+        lambda: plain.act(observations[0], 0, explore=True),
+        device,
+        calls=50,
+        warmup=5,
+    )
+    plain_env, order = plain_loop.PlainEnv(task, 50), EpisodeOrder(policy.snapshot(), 0, None)
+    with closing(Player(policy.config, policy.shape, ())) as player:
+        yield compare(
+            f"50 steps of evaluation, {task}",
+            lambda: player.play(order),
+            lambda: plain_loop.play_episode(plain_env, lambda seen: plain.act(seen, 0, False)),
+            device,
+            rounds=3,
+        )
+
+
+def _stepper(task: str) -> Job:
+    env = make_env(load_config([f"env={task}"]))
+    current = env.reset().set("action", env.action_spec.zero())
+    return lambda: env.step(current.copy())

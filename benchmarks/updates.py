@@ -1,0 +1,87 @@
+"""One update of each agent, beside the plain float32 version and the matrix-multiply floor.
+
+Ours includes sampling. The plain version is handed a batch that is already on the device.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from tensordict import TensorDict
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.fixtures import build_agent, fill, random_episode
+from benchmarks.plain_agents import PlainDrQv2, random_shift
+from benchmarks.plain_ppo import PlainPPO
+from benchmarks.plain_sac import DRQ, RAD, PlainSAC
+from benchmarks.timing import Job, Row, compare, time_in_turns
+from drqv2_torchrl.hardware.device import Compute
+
+CASES = (
+    "env=quadruped_run",
+    "env=quadruped_run train.compile=true",
+    "env=cartpole_balance agent.batch_size=64 image_size=64",
+    "env=humanoid_walk agent.batch_size=512",
+    "env=humanoid_walk agent.batch_size=64 image_size=128",
+    "env=cheetah_run agent=drq",
+    "env=cheetah_run agent=rad_sac",
+    "env=cheetah_run agent=rad_ppo",
+)
+
+
+def rows(compute: Compute) -> Iterator[Row]:
+    for case in CASES:
+        if "compile" in case and not compute.on_gpu:
+            continue
+        agent: Any = build_agent(case.split(), compute)
+        make_jobs = _ppo_jobs if "rad_ppo" in case else _off_policy_jobs
+        ours, plain = make_jobs(agent, compute.device)
+        # An even number of calls, since SAC steps its actor on every other one.
+        calls, warmup = (10, 8) if compute.on_gpu else (2, 2)
+        row = compare(case, ours, plain, compute.device, rounds=5, calls=calls, warmup=warmup)
+        with FlopCounterMode(display=False) as counter:
+            plain(), plain()
+        yield row._replace(floor_ms=counter.get_total_flops() / 2 / _flops_per_ms(compute))
+
+
+@functools.cache
+def _flops_per_ms(compute: Compute) -> float:
+    side = 8192 if compute.on_gpu else 2048
+    matrix = torch.randn(side, side, device=compute.device).to(compute.dtype)
+    return 2 * side**3 / time_in_turns({"": lambda: matrix @ matrix}, compute.device, calls=3)[""]
+
+
+def _off_policy_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
+    config, shape = agent.policy.config.agent, agent.policy.shape
+    fill(agent.replay, random_episode(shape.observation, shape.action_dim), 2000)
+    batch = agent.replay.sample().to(device)
+    now, action, after = batch["pixels"], batch["action"], batch["next"]
+    targets = (action, after["reward"], after["discount"])
+    sizes = (agent.policy.seen_shape, shape.action_dim, device)
+    if config.name == "drqv2":
+        drqv2 = PlainDrQv2(*sizes, feature_dim=config.feature_dim)
+        return agent.update, lambda: drqv2.update(now, *targets, after["pixels"], 0)
+
+    sac = PlainSAC(*sizes, **(DRQ if config.name == "drq" else RAD))
+
+    def views(pixels: torch.Tensor) -> list[torch.Tensor]:
+        if config.name == "drq":
+            return [random_shift(pixels) for _ in range(config.views)]
+        return [F.pad(pixels, [-8] * 4).float()]  # a fixed crop, which is the cheapest
+
+    return agent.update, lambda: sac.update(views(now), *targets, views(after["pixels"]))
+
+
+def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
+    config, seen, actions = agent.policy.config.agent, agent.policy.seen_shape, agent.policy.shape
+    size = config.batch_size
+    columns = {key: torch.randn(size, 1) for key in ("log_prob", "advantage", "value_target")}
+    pixels = torch.randint(256, (size, *seen), dtype=torch.uint8)
+    entries = {"pixels": pixels, "action": torch.randn(size, actions.action_dim), **columns}
+    batch = TensorDict(entries, size).to(device)
+    names = ("lr", "clip", "value_weight", "entropy_weight", "max_grad_norm", "hidden_dim")
+    plain = PlainPPO(seen, actions.action_dim, device, **config.model_dump(include=set(names)))
+    arguments = (batch["pixels"], batch["action"], *(batch[key][:, 0] for key in columns))
+    return lambda: agent.learner.update(batch), lambda: plain.update(*arguments)

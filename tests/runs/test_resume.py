@@ -1,0 +1,178 @@
+"""Equal seeds give equal runs, however they are interrupted or evaluated."""
+
+import os
+import random
+import shutil
+import signal
+import time
+
+import psutil
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny, wait_until
+
+AGENTS = ["drqv2", "drq", "rad_sac", "rad_ppo"]
+KILLS = int(os.environ.get("KILLS", 2))
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def test_the_seed_decides_the_run(tmp_path):
+    first, again, other = (
+        outcome(run(tmp_path / name, tiny("drqv2", f"seed={seed}")))
+        for name, seed in (("first", 1), ("again", 1), ("other", 2))
+    )
+    assert first == again
+    assert all(a != b for a, b in zip(first, other, strict=True))
+
+
+@pytest.mark.parametrize("env", ["cartpole_swingup", "factory:toy_envs.Tint"])
+def test_evaluation_does_not_change_training(tmp_path, env):
+    often = run(tmp_path / "often", tiny("drqv2", f"env={env}", "eval.every_frames=70"))
+    never = run(tmp_path / "never", tiny("drqv2", f"env={env}", "eval.episodes=0"))
+    assert len(rows(often, "eval")) == 7
+    assert (rows(often), learned(often)) == (rows(never), learned(never))
+
+
+def test_workers_give_the_scores_of_evaluating_in_line(tmp_path):
+    inline = run(tmp_path / "inline", tiny("drqv2", "eval.episodes=3"))
+    workers = run(tmp_path / "workers", tiny("drqv2", "eval.episodes=3", "eval.workers=2"))
+    assert outcome(inline) == outcome(workers)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_killed_run_ends_as_if_never_interrupted(tmp_path, agent):
+    frames = 400 + 200 * KILLS
+    settings = tiny(agent, f"train.frames={frames}", "checkpoint.every_frames=14")
+    whole, killed = run(tmp_path / "whole", settings), tmp_path / "killed"
+    moments, during_saves = random.Random(agent), 0
+    for kill in range(KILLS):
+        arguments = [f"resume={killed}"] if kill % 2 else [*settings, f"run_dir={killed}"]
+        process, wanted = start(*arguments), len(rows(killed)) + 2
+        wait_until(lambda wanted=wanted: len(rows(killed)) >= wanted, process)
+        time.sleep(moments.uniform(0, 0.05))
+        process.kill()
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+        during_saves += any(killed.rglob("*.partial"))
+    print(f"{during_saves} of {KILLS} kills left a half-written file")
+
+    assert outcome(run(killed, settings)) == outcome(whole)
+    assert not any(killed.rglob("*.partial"))
+    events = EventAccumulator(str(killed / "tensorboard")).Reload()
+    logged = [event.step for event in events.Scalars("train/episode_return")]
+    assert logged == [int(row["frame"]) for row in rows(whole)]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["replay.capacity=1000000"],  # allocated for the budget, so it grows
+        ["replay.storage=disk"],
+        ["obs=state", "env=finger_turn_easy"],
+        ["env=gym:InvertedPendulum-v5", "obs=state"],
+        ["train.num_envs=2"],
+    ],
+    ids=" ".join,
+)
+def test_a_moved_run_goes_on_to_a_larger_budget(tmp_path, overrides):
+    settings = tiny("drqv2", "eval.episodes=0", *overrides)
+    whole = run(tmp_path / "whole", settings)
+    run(tmp_path / "part", [*settings, "train.frames=172"])  # in mid-episode
+    moved = shutil.move(tmp_path / "part", tmp_path / "moved (1), $x")
+    assert outcome(run(moved, settings)) == outcome(whole)
+
+
+@pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
+def test_an_episode_that_cannot_be_replayed_is_dropped(tmp_path, agent):
+    settings = tiny(agent, "env=factory:toy_envs.UnseededTint", "action_repeat=1")
+    run(tmp_path, [*settings, "train.frames=30"])
+    run(tmp_path, [*settings, "train.frames=70"])
+    assert [(row["frame"], row["episode_steps"]) for row in rows(tmp_path)] == [
+        ("20", "20"),
+        ("50", "20"),
+        ("70", "20"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stop", "overrides"),
+    [(signal.SIGINT, []), (signal.SIGTERM, ["train.num_envs=2", "eval.workers=1"])],
+    ids=["Ctrl-C", "SIGTERM with workers"],
+)
+def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
+    settings, folder = tiny("drqv2", "eval.every_frames=100", *overrides), tmp_path / "stopped"
+    process = start(*settings, "train.frames=1e6", f"run_dir={folder}")
+    wait_until(lambda: len(rows(folder)) >= 3, process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, stop)
+    output, errors = process.communicate(timeout=60)
+    assert process.returncode == 0 and "Traceback" not in errors
+    assert "Stopped and saved" in output
+    assert_ended(children)
+
+    saved = 2 * latest_state(folder)["step"]
+    assert saved >= int(rows(folder)[-1]["frame"])
+    budget = f"train.frames={saved // 100 * 100 + 200}"
+    assert command(f"resume={folder}", budget, "eval.workers=0").returncode == 0
+    assert outcome(folder) == outcome(run(tmp_path / "whole", [*settings, budget, "eval.workers=0"]))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "harm", "message"),
+    [
+        (["train.num_envs=2"], signal.SIGKILL, "environment worker"),
+        (["train.num_envs=2", "train.worker_timeout_seconds=2"], signal.SIGSTOP, "environment"),
+        (["eval.workers=1"], signal.SIGKILL, "evaluation worker died"),
+        (["eval.workers=1", "train.worker_timeout_seconds=2"], signal.SIGSTOP, "gave no answer"),
+    ],
+)
+def test_a_dead_or_stuck_worker_is_an_error(tmp_path, overrides, harm, message):
+    process = start(*tiny("drqv2", "train.frames=1e6", *overrides), f"run_dir={tmp_path}")
+    wait_until(lambda: rows(tmp_path), process)
+    children = psutil.Process(process.pid).children()
+    next(child for child in children if "spawn_main" in str(child.cmdline())).send_signal(harm)
+    _, errors = process.communicate(timeout=120)
+    assert process.returncode == 1
+    assert message in errors and "Traceback" not in errors
+    assert_ended(children)
+
+
+def test_no_worker_outlives_a_killed_run(tmp_path):
+    settings = tiny("drqv2", "train.frames=1e6", "train.num_envs=2", "eval.workers=1")
+    process = start(*settings, f"run_dir={tmp_path}")
+    wait_until(lambda: rows(tmp_path, "eval"), process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert len(children) >= 3
+    process.kill()
+    process.communicate()
+    assert_ended(children)
+
+
+def test_old_checkpoints_and_segments_are_pruned(tmp_path):
+    run(tmp_path, tiny("drqv2", "checkpoint.every_frames=20", "train.frames=800"))
+    assert len(list(tmp_path.glob("checkpoints/frame_*"))) == 2
+    spans = [file.stem.split("_")[1:] for file in tmp_path.glob("checkpoints/replay/renders_*")]
+    stored = sum(int(end) - int(first) for first, end in spans)
+    assert 70 <= stored <= 70 + 2 * 11  # the capacity, and a period's rows for each checkpoint
+
+
+@needs_gpu
+@pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
+def test_a_run_moves_between_devices(tmp_path, agent):
+    for frames, device in ((130, "cuda"), (270, "cpu"), (400, "cuda")):
+        run(tmp_path, tiny(agent, f"train.frames={frames}", f"device={device}"))
+    assert [int(row["frame"]) for row in rows(tmp_path)] == list(range(50, 401, 50))
+
+
+def assert_ended(processes):
+    def is_running(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 20
+    while any(map(is_running, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
