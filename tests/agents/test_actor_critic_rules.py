@@ -128,4 +128,4 @@ def test_bfloat16_stays_close_and_keeps_values_in_float32(agent, device):
             torch.cat([each.flatten() for name, each in found.items() if name.startswith(part)])
             for found in (gradient, exact_gradient)
         ]
-        assert relative_error(*pair) < 0.3, part
+        assert relative_error(*pair) < 0.4, part

@@ -80,6 +80,7 @@ def make_plain(agent, policy, learner, device, **sizes):
         plain = plain_sac.PlainSAC(*arguments, **SAC_SETTINGS[agent], **sizes)
     else:
         plain = PlainDrQv2(*arguments, noise_steps=100_000, augment=lambda x: x, **sizes)
+        plain.actor.mlp[-1].bias.data[0] = 1.5  # so that noise carries an action past its bound
     parts = {name: getattr(plain, name).parameters() for name in ("encoder", "actor", "critic")}
     parts["target_critic"] = plain.critic_target.parameters()
     optimisers = [plain.critic_optimiser, plain.actor_optimiser]
