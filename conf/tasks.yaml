@@ -53,5 +53,7 @@ exceptions:
   - agents: [drq, rad_sac, rad_ppo]
     tasks: [cheetah_run, cup_catch, reacher_easy]
     settings: { action_repeat: 4 }
+  - tasks: [cartpole_balance]
+    settings: { quick_frames: 50000 }
   - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
     settings: { episode_frames: 1000 }

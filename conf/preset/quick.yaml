@@ -7,7 +7,7 @@ image_size: 64
 action_repeat: 4
 
 train:
-  frames: 40000
+  frames: ${task:quick_frames,200000}
   seed_frames: 2000
 
 eval:

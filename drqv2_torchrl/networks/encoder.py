@@ -12,6 +12,7 @@ from drqv2_torchrl.networks.convolution import conv_relu, uses_tensor_cores
 from drqv2_torchrl.networks.layers import orthogonal
 
 _CHANNELS, _KERNEL = 32, 3
+_CPU_CHUNK = 32  # samples whose activations stay in the cache from one layer to the next
 
 
 class PixelEncoder(nn.Module):
@@ -36,6 +37,11 @@ class PixelEncoder(nn.Module):
         self.offset = 127.5 if center else 0.0
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if pixels.is_cpu and not torch.compiler.is_compiling() and len(pixels) > _CPU_CHUNK:
+            return torch.cat([self._encode(chunk) for chunk in pixels.split(_CPU_CHUNK)])
+        return self._encode(pixels)
+
+    def _encode(self, pixels: Tensor) -> Tensor:
         kind = pixels.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
         # Grey levels less 127.5 are exact in bfloat16 and their 255ths are not, so the division
