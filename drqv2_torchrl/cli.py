@@ -41,6 +41,7 @@ def _run_sweep(flags: Namespace) -> None:
         sys.exit(1)
 
 
+@short_errors()  # here too, or Hydra would print all the overrides before the message
 def _run_job(composed: DictConfig) -> None:
     hydra_config = HydraConfig.get()
     if hydra_config.mode == RunMode.MULTIRUN or hydra_config.runtime.choices.get("sweep"):

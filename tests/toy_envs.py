@@ -62,11 +62,17 @@ class LateTint(Tint):
 class NanTint(Tint):
     """Its rewards stop being numbers after a hundred steps."""
 
-    paid = 0
+    paid, late_factor = 0, torch.nan
 
     def pay(self, reward):
         self.paid += 1
-        return reward if self.paid <= 100 else reward * torch.nan
+        return reward if self.paid <= 100 else reward * self.late_factor
+
+
+class HugeTint(NanTint):
+    """Its rewards stay finite, but their squares do not."""
+
+    late_factor = 1e30
 
 
 class UnseededTint(Tint):

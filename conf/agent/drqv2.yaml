@@ -26,6 +26,7 @@ agent:
   trunk_tau: 0.01 # for the critic's trunk and, if it has a target, the encoder
   target_encoder: false
   reencode_for_actor: false
+  saturation_penalty: 0.0
 
   noise: # base: ddpg
     start: 1.0

@@ -27,6 +27,7 @@ class OffPolicyLearner(Learner):
             TwinCritic(policy.make_trunk(), config.hidden_dim, policy.shape.action_dim),
             target_encoder=config.target_encoder,
             initial_temperature=config.temperature.initial,
+            saturation_penalty=config.saturation_penalty,
             observation_key=self._key,
             dtype=compute.dtype,
         ).to(device)

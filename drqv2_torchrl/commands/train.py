@@ -19,7 +19,7 @@ from drqv2_torchrl.hardware.device import choose_compute, tune_process
 from drqv2_torchrl.loop.trainer import Trainer
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import has_rows
+from drqv2_torchrl.runs.logs import check_no_rows_lost, has_rows
 from drqv2_torchrl.runs.provenance import provenance
 from drqv2_torchrl.runs.tensor_files import load_state
 from drqv2_torchrl.seeding import Stream, derive_seed, seed_generators
@@ -46,10 +46,11 @@ def train(config: Config, run_dir: Path) -> bool:
         workers = worker_count(config, compute.on_gpu) + config.train.num_envs - 1
         setting = Setting(config, shape, compute, run_dir, workers, stopwatch)
         agent = make_agent(setting)
+        if state:
+            agent.load(state.pop("agent"), Checkpoints(folder.checkpoints).replay_folder)
         facts = {"frame": frame, **provenance(compute, renderer), "replay": agent.storage_note}
         record = folder.record_start(config, facts)
         with StopOnSignal() as stop, closing(Trainer(setting, agent, folder, state)) as trainer:
-            del state
             if project := config.log.wandb_project:
                 trainer.log.mirror_to_wandb(project, record["run_id"], run_dir, config.model_dump())
             _print_start(config, run_dir, facts)
@@ -67,7 +68,9 @@ def _check_window_fits(config: Config, shape: EnvShape) -> None:
 
 def _stored_state(folder: RunFolder) -> dict[str, Any] | None:
     if latest := Checkpoints(folder.checkpoints).latest():
-        return load_state(latest)
+        state = load_state(latest)
+        check_no_rows_lost(folder.path, state["log_sizes"])
+        return state
     if has_rows(folder.path):
         raise UserError(f"{folder.checkpoints} holds no checkpoint, so the run cannot continue")
     return None
@@ -80,7 +83,7 @@ def _is_scored(state: dict[str, Any], config: Config) -> bool:
 
 def _print_start(config: Config, run_dir: Path, facts: dict[str, Any]) -> None:
     verb = f"Resuming at frame {facts['frame']:,}" if facts["frame"] else "Training"
-    device = facts["hardware"]["gpu"] or f"CPU, {facts['hardware']['cores']} cores"
+    device = facts["hardware"]["gpu"] or f"CPU ×{facts['hardware']['cores']}"
     print(
         f"{verb}: {config.agent.name} on {config.env}, preset {config.preset}, seed {config.seed}"
     )

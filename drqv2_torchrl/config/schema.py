@@ -79,6 +79,7 @@ class OffPolicyConfig(AgentConfig):
     trunk_tau: Fraction
     target_encoder: bool
     reencode_for_actor: bool
+    saturation_penalty: NonNegativeFloat
     noise: NoiseConfig
     temperature: TemperatureConfig
 
@@ -190,6 +191,12 @@ class Command(Section):
     resume: Annotated[Path, AfterValidator(Path.expanduser)] | None
     policy: Literal["latest", "best"]
     perturb: Annotated[list[Perturbation], BeforeValidator(_as_list)]
+
+    @model_validator(mode="after")
+    def _perturb_is_for_eval(self) -> Self:
+        if self.perturb and self.mode != "eval":
+            raise ValueError("perturb only goes with mode=eval")
+        return self
 
 
 SectionT = TypeVar("SectionT", bound=Section)

@@ -1,5 +1,6 @@
 """dm_control's suite and its `reach_duplo`. Import this only after choosing a renderer."""
 
+import logging
 import math
 import warnings
 from collections.abc import Sequence
@@ -87,10 +88,16 @@ def _load_suite_task(config: Config) -> Any:
     if config.env not in SUITE_TASKS:
         hint = nearest_names(config.env, [*SUITE_TASKS, _REACH_DUPLO])
         raise UserError(f"env={config.env} is not a task of the suite. {hint}")
+    # Warnings about the suite's own model files are nothing that a user can act on.
+    logging.getLogger("absl").addFilter(_is_not_deprecation)
     env = suite.load(*SUITE_TASKS[config.env], task_kwargs={"random": config.seed % 2**32})
     if config.obs == "pixels":
         env.task.get_observation = lambda physics: {}  # up to a third of a frame's time
     return env
+
+
+def _is_not_deprecation(record: logging.LogRecord) -> bool:
+    return "is deprecated" not in record.getMessage()
 
 
 def _load_reach_duplo(config: Config) -> Any:

@@ -6,6 +6,7 @@ holds for any deterministic simulator, with no need to reach into it.
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,8 @@ from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.hardware.processes import Workers, exit_with_parent
 from drqv2_torchrl.keys import ACTION
 from drqv2_torchrl.seeding import Stream, derive_seed
+
+_SHUTDOWN_SECONDS = 3
 
 
 @dataclass
@@ -72,6 +75,11 @@ class WatchedParallelEnv(ParallelEnv):
                 f"train.worker_timeout_seconds ({str(error).partition('.')[0]})"
             ) from error
 
+    def _shutdown_workers(self) -> None:
+        # TorchRL ends with SIGTERM, which these workers ignore. `Workers.kill` gets what is left.
+        with suppress(ValueError, RuntimeError, OSError):
+            super()._shutdown_workers()
+
 
 def make_training_envs(
     config: Config, render_size: int, starts: Sequence[Position], workers: Workers
@@ -85,7 +93,12 @@ def make_training_envs(
     ]
     with workers.starting():
         envs = WatchedParallelEnv(
-            len(factories), factories, mp_start_method="spawn", metadata_from_workers=True
+            len(factories),
+            factories,
+            mp_start_method="spawn",
+            metadata_from_workers=True,
+            num_threads=torch.get_num_threads(),  # the workers idle while an update runs
+            shutdown_timeout=_SHUTDOWN_SECONDS,
         )
         envs.reset()
     envs.BATCHED_PIPE_TIMEOUT = config.train.worker_timeout_seconds

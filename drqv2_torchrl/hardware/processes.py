@@ -45,11 +45,9 @@ class Workers:
             self._processes |= set(multiprocessing.active_children()) - before
 
     def kill(self) -> None:
-        for process in self._processes:
+        for process in self._processes.intersection(multiprocessing.active_children()):
             process.kill()
-        for process in self._processes:
             process.join()
-        self._processes.clear()
 
 
 def exit_with_parent() -> None:

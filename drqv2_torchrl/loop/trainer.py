@@ -17,7 +17,7 @@ from drqv2_torchrl.envs.training import make_training_envs, observation_at
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
 from drqv2_torchrl.hardware.processes import Workers
-from drqv2_torchrl.keys import OBSERVATION_KEYS
+from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
 from drqv2_torchrl.loop.collector import make_collector
 from drqv2_torchrl.loop.episodes import Episodes
 from drqv2_torchrl.loop.progress import Progress
@@ -31,7 +31,7 @@ _COMMON_COLUMNS = ["frame", "step", "episode_return", "seconds"]
 
 
 class Trainer:
-    """One run, from the start or from a checkpoint's `state`. Close it afterwards."""
+    """One run, from the start or from the `state` that `agent` was loaded from. Close it after."""
 
     def __init__(
         self, setting: Setting, agent: Agent, folder: RunFolder, state: dict[str, Any] | None
@@ -120,6 +120,10 @@ class Trainer:
         return actions
 
     def _observe(self, transitions: TensorDictBase) -> None:
+        # Stored, one such number would spoil every later checkpoint.
+        received = (transitions.get(key).numpy() for key in (REWARD, ("next", self._key)))
+        sums = (values.sum(dtype=float) for values in received if values.dtype.kind == "f")
+        self._require_finite("a reward or an observation", sums)
         self._agent.observe(transitions, self.step)
         self.step += transitions.numel()
         finished = list(self._episodes.observe(transitions))
@@ -181,7 +185,6 @@ class Trainer:
             state = {
                 "step": self.step,
                 "policy": self._stored_policy(self._agent.policy.snapshot()),
-                "replay": agent.pop("replay"),
                 "agent": agent,
                 "episodes": self._episodes.state_dict(),
                 "generators": generator_states(self._compute.device),
@@ -197,9 +200,6 @@ class Trainer:
         self.step, self._evaluated_step = state["step"], state["evaluated_step"]
         self._unscored = state["unscored"]
         self._stopwatch.add(state["seconds"])
-        self._agent.load(
-            state["agent"] | {"replay": state["replay"]}, self._checkpoints.replay_folder
-        )
         self._episodes.load_state_dict(state["episodes"])
         restore_generators(state["generators"], self._compute.device)
 

@@ -27,6 +27,8 @@ class ActorCriticLoss(LossModule):
     Args:
         target_encoder: whether the target critic sees the next observation through a target copy
             of the encoder. Without one, an update takes two encoder passes.
+        saturation_penalty: the weight of the actor's squared output before its tanh. The papers
+            have none; at high learning rates it keeps the actor from sticking at its bounds.
         dtype: the precision of the large matrix products. Losses are always float32.
     """
 
@@ -38,6 +40,7 @@ class ActorCriticLoss(LossModule):
         *,
         target_encoder: bool = False,
         initial_temperature: float = 0.1,
+        saturation_penalty: float = 0.0,
         observation_key: str = PIXELS,
         dtype: torch.dtype = torch.float32,
     ) -> None:
@@ -47,6 +50,7 @@ class ActorCriticLoss(LossModule):
         self.target_encoder = _frozen_copy(encoder) if target_encoder else None
         if isinstance(actor, SquashedGaussianActor):
             self.log_temperature = nn.Parameter(torch.tensor(math.log(initial_temperature)))
+        self.saturation_penalty = saturation_penalty
         self.observation_key, self.dtype = observation_key, dtype
         self.in_keys = [observation_key, ACTION, ("next", observation_key), REWARD, DISCOUNT]
 
@@ -77,12 +81,14 @@ class ActorCriticLoss(LossModule):
         features = features.detach()
         fixed_critic = {name: weight.detach() for name, weight in self.critic.named_parameters()}
         with mixed_precision(features, self.dtype):
-            action, deterministic, log_prob = self.actor.sample(features)
+            action, pre_tanh, log_prob = self.actor.sample(features)
             q = torch.func.functional_call(self.critic, fixed_critic, (features, action))
         entries = {
             "loss_actor": -self._value(q, log_prob).mean(),
-            "saturated_share": saturated_share(deterministic),
+            "saturated_share": saturated_share(pre_tanh.tanh()),
         }
+        if self.saturation_penalty:
+            entries["loss_saturation"] = self.saturation_penalty * pre_tanh.square().mean()
         if log_prob is not None:
             temperature, entropy = self.log_temperature.exp(), -log_prob.detach().mean()
             target_entropy = -action.shape[-1]

@@ -12,7 +12,8 @@ from drqv2_torchrl.networks.layers import MLP, NoTrunk, Trunk
 
 class Sample(NamedTuple):
     action: Tensor
-    deterministic: Tensor
+    pre_tanh: Tensor
+    """The deterministic action before its tanh."""
     log_prob: Tensor | None = None
 
 
@@ -44,9 +45,10 @@ class NoisyActor(nn.Module):
 
     def sample(self, features: Tensor) -> Sample:
         """An action for the losses: clipped noise, and a gradient straight through the clamp."""
-        mean = self(features)
-        noisy = mean + (self.std * torch.randn_like(mean)).clamp(-self.noise_clip, self.noise_clip)
-        return Sample(noisy - noisy.detach() + noisy.detach().clamp(-1, 1), mean)
+        pre_tanh = self.head(self.trunk(features))
+        noise = (self.std * torch.randn_like(pre_tanh)).clamp(-self.noise_clip, self.noise_clip)
+        noisy = pre_tanh.tanh() + noise
+        return Sample(noisy - noisy.detach() + noisy.detach().clamp(-1, 1), pre_tanh)
 
 
 class SquashedGaussianActor(nn.Module):
@@ -74,7 +76,7 @@ class SquashedGaussianActor(nn.Module):
         # log(1 - tanh²x), in a form that stays finite where tanh saturates.
         log_slope = 2 * (math.log(2) - unsquashed - F.softplus(-2 * unsquashed))
         log_prob = gaussian_log_prob(noise, log_std) - log_slope.sum(-1, keepdim=True)
-        return Sample(unsquashed.tanh(), mean.tanh(), log_prob)
+        return Sample(unsquashed.tanh(), mean, log_prob)
 
 
 class GaussianActor(nn.Module):
@@ -93,9 +95,10 @@ class GaussianActor(nn.Module):
 
     def sample(self, features: Tensor) -> Sample:
         """An unclamped action; the environment clamps it."""
-        mean = self(features)
+        pre_tanh = self.head(self.trunk(features))
+        mean = pre_tanh.tanh()
         action = mean + self.log_std.exp() * torch.randn_like(mean)
-        return Sample(action, mean, self.log_prob(action, mean))
+        return Sample(action, pre_tanh, self.log_prob(action, mean))
 
     def log_prob(self, action: Tensor, mean: Tensor) -> Tensor:
         return gaussian_log_prob((action - mean) / self.log_std.exp(), self.log_std)

@@ -24,15 +24,15 @@ class Checkpoints:
         return max(self._all(), default=None)
 
     def save(self, frame: int, state: dict[str, Any], keep: int) -> None:
-        """`state` has the entries `"policy"` and `"replay"`, among others."""
+        """`state` holds `"policy"` and the replay's index, `["agent"]["replay"]`, among others."""
         save_state(state, self.folder / f"frame_{frame:010d}.safetensors")
         for old in [*self._all()[:-keep], *self.folder.glob(f"*{PARTIAL_SUFFIX}")]:
             old.unlink()
-        indexes = [load_state(path, "replay")["replay"] for path in self._all()]
+        indexes = [load_state(path, "agent", "replay") for path in self._all()]
         remove_unused_segments(self.replay_folder, indexes)
 
     def offer_best(self, policy: dict[str, Any], frame: int, score: float) -> None:
-        if not self._best.exists() or score > load_state(self._best, "score")["score"]:
+        if not self._best.exists() or score > load_state(self._best, "score"):
             save_state({"policy": policy, "frame": frame, "score": score}, self._best)
 
     def load_policy(self, which: str) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class Checkpoints:
         path = self._best if which == "best" else self.latest()
         if path is None:
             raise UserError(f"{self.folder} holds no checkpoint")
-        return load_state(path, "policy")["policy"]
+        return load_state(path, "policy")
 
     def _all(self) -> list[Path]:
         return sorted(self.folder.glob("frame_*.safetensors"))

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class RunFolder:
     def claim(self, config: Config) -> Iterator[None]:
         """Hold the folder for this run alone. The system lets go if the process is killed."""
         lock = FileLock(self.path / ".lock")
+        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(blocking=False)
@@ -60,6 +61,11 @@ class RunFolder:
             self._check_owner(config)
             yield
         finally:
+            if created and not self._record.exists():  # refused: leave nothing behind
+                Path(lock.lock_file).unlink()
+                with suppress(OSError):
+                    for path in created:
+                        path.rmdir()
             lock.release()
 
     def record_start(self, config: Config, facts: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,13 @@ def has_rows(folder: Path) -> bool:
     return any(table.read_bytes().count(b"\n") > 1 for table in folder.glob("*.csv"))
 
 
+def check_no_rows_lost(folder: Path, sizes: Mapping[str, int]) -> None:
+    for name, size in sizes.items():
+        path = folder / name
+        if name != _EVENTS and (not path.exists() or path.stat().st_size < size):
+            raise UserError(f"{path} has lost rows since the checkpoint; restore it to resume")
+
+
 class RunLog:
     """Append-only files, cut back to a checkpoint's sizes on resuming so that no row repeats.
 
@@ -33,10 +40,6 @@ class RunLog:
         self, folder: Path, columns: Mapping[str, Sequence[str]], sizes: Mapping[str, int]
     ) -> None:
         names = [*(f"{table}.csv" for table in columns), _EVENTS]
-        for name in names[:-1]:
-            path = folder / name
-            if sizes and (not path.exists() or path.stat().st_size < sizes[name]):
-                raise UserError(f"{path} has lost rows since the checkpoint; restore it to resume")
         self._files = {name: _open_cut_to(folder / name, sizes.get(name, 0)) for name in names}
         self._events = RecordWriter(self._files[_EVENTS])
         self._tables = {

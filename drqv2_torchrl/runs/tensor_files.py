@@ -1,6 +1,8 @@
 """Nested state as one safetensors file: plain tensors, with the rest as JSON in its header."""
 
+import functools
 import json
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,7 @@ def save_state(state: Any, path: Path) -> None:
 
 
 def load_state(path: Path, *keys: str) -> Any:
-    """Read a saved state, or only the given top-level keys of it."""
+    """Read a saved state, or only the part of it that `keys` lead to."""
     if not path.is_file():
         raise UserError(f"{path} is missing")
     try:
@@ -54,7 +56,6 @@ def load_state(path: Path, *keys: str) -> Any:
                     return file.get_tensor(value[_TENSOR]).clone()  # let go of the mapped file
                 return {key: fill(item) for key, item in value.items()}
 
-            state = json.loads(header["state"])
-            return fill({key: state[key] for key in keys} if keys else state)
+            return fill(functools.reduce(operator.getitem, keys, json.loads(header["state"])))
     except (SafetensorError, KeyError, ValueError) as error:
         raise UserError(f"{path} is truncated or damaged ({error})") from None

@@ -91,7 +91,22 @@ def test_the_gradient_passes_straight_through_the_clamp():
     nn.init.constant_(actor.head.output.bias, 1.5)
     sample = actor.sample(torch.zeros(100, 7))
     assert sample.action.max() == 1
-    assert (torch.autograd.grad(sample.action.sum(), sample.deterministic)[0] == 1).all()
+    (gradient,) = torch.autograd.grad(sample.action.sum(), sample.pre_tanh)
+    torch.testing.assert_close(gradient, 1 - sample.pre_tanh.tanh() ** 2)
+
+
+def test_the_saturation_penalty_pulls_a_stuck_actor_back():
+    def pull(penalty):
+        loss = make_learner(make_setting("obs=state", f"agent.saturation_penalty={penalty}"))[
+            1
+        ].loss
+        bias = nn.init.constant_(loss.actor.head.output.bias, 20.0)
+        entries = loss.actor_loss(torch.zeros(4, 7))
+        total = sum(value for name, value in entries.items() if name.startswith("loss_"))
+        return torch.autograd.grad(total, bias)[0].sum().item()
+
+    assert pull(0) == 0
+    assert pull(0.01) == pytest.approx(2 * 0.01 * 20)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -115,7 +115,9 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
     assert saved >= int(rows(folder)[-1]["frame"])
     budget = f"train.frames={saved // 100 * 100 + 200}"
     assert command(f"resume={folder}", budget, "eval.workers=0").returncode == 0
-    assert outcome(folder) == outcome(run(tmp_path / "whole", [*settings, budget, "eval.workers=0"]))
+    assert outcome(folder) == outcome(
+        run(tmp_path / "whole", [*settings, budget, "eval.workers=0"])
+    )
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_a_dead_or_stuck_worker_is_an_error(tmp_path, overrides, harm, message):
     next(child for child in children if "spawn_main" in str(child.cmdline())).send_signal(harm)
     _, errors = process.communicate(timeout=120)
     assert process.returncode == 1
-    assert message in errors and "Traceback" not in errors
+    assert message in errors.splitlines()[-1] and "Traceback" not in errors
     assert_ended(children)
 
 

@@ -1,0 +1,180 @@
+"""What users get wrong is named in a line or two, and nothing is lost."""
+
+import json
+import resource
+import shutil
+import sys
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from tiny_runs import command, latest_state, outcome, rows, run, start, tiny, wait_until
+
+from drqv2_torchrl import cli
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.loop.trainer import Trainer
+from drqv2_torchrl.runs.checkpoints import Checkpoints
+
+
+@pytest.fixture
+def refusal(monkeypatch, tmp_path, capsys):
+    """The message with which the command exits."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Trainer, "run", lambda *_: pytest.fail("the run was not refused"))
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["drqv2", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        assert "Error executing" not in capsys.readouterr().err
+        assert exit_.value.code.startswith("error: ") and exit_.value.code.count("\n") <= 1
+        return exit_.value.code
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def finished_original(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("finished"), tiny())
+
+
+@pytest.fixture
+def finished(finished_original, tmp_path):
+    return shutil.copytree(finished_original, tmp_path / "a run")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("env=cheetah_rnu", "Nearest: cheetah_run"),
+        ("agent=drqv3", "agent=drqv3 is unknown; choose from drq, drqv2"),
+        ("agent.lrr=1", "unknown key agent.lrr"),
+        ("+train.frams=1", "unknown key train.frams"),
+        ("agent.batch_size=0", "agent.batch_size=0"),
+        ("agent.lr=fast", "agent.lr=fast"),
+        ("agent.lr=nan", "agent.lr=nan"),
+        ("train.frames=1.5", "train.frames=1.5"),
+        ("agent=drq action_repeat=two", "action_repeat=two"),
+        ("replay.capacity=5", "replay.capacity=5 is too small for one window"),
+        ("agent.nstep=501", "agent.nstep=501 is longer than an episode of 500 steps"),
+        ("image_size=10", "image_size=10"),
+        ("device=tpu", "device=tpu"),
+        (f"device=cuda:{torch.cuda.device_count()}", "CUDA devices"),
+        ("device=cpu replay.storage=gpu", "replay.storage=gpu"),
+        ("aug=[crop,translate]", "crop"),
+        ("aug=[crop", "cannot read aug=[crop"),
+        ("env=gym:CartPole-v1 obs=state", "discrete actions"),
+        ("mode=eval", "needs run_dir"),
+        ("resume=nowhere", "nowhere is not a run folder"),
+        ("perturb=colors", "perturb"),
+        ("run_dir=/dev/null/run", "cannot write to /dev/null/run"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(refusal, tmp_path, arguments, cause):
+    assert cause in refusal(*arguments.split())
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("override", "name"),
+    [("agent.nstep=2", "agent.nstep"), ("env=cheetah_run", "env"), ("agent=drq", "agent.name")],
+)
+def test_a_stored_run_keeps_its_settings(refusal, finished, override, name):
+    before = contents(finished)
+    assert f"{name} is" in refusal(f"resume={finished}", override)
+    assert "other settings" in refusal(*tiny("drqv2", override), f"run_dir={finished}")
+    assert contents(finished) == before
+
+
+def test_someone_elses_logs_are_not_overwritten(refusal, tmp_path):
+    (tmp_path / "train.csv").write_text("mine")
+    assert "already holds train.csv" in refusal(*tiny(), f"run_dir={tmp_path}")
+    assert (tmp_path / "train.csv").read_text() == "mine"
+
+
+def cut_in_half(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def make_newer(path):
+    with safe_open(path, "pt") as file:
+        header = file.metadata() | {"format_version": "99"}
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "harm", "cause"),
+    [
+        ("checkpoints/frame_*", cut_in_half, "truncated or damaged"),
+        ("checkpoints/frame_*", make_newer, "newer format 99"),
+        ("checkpoints/frame_*", lambda path: path.unlink(), "holds no checkpoint"),
+        ("checkpoints/replay/renders_*", cut_in_half, "truncated or damaged"),
+        ("checkpoints/replay/steps_*", lambda path: path.unlink(), "is missing"),
+        ("run.json", lambda path: path.write_text(json.dumps({"format_version": 9})), "format 9"),
+        ("config.yaml", cut_in_half, "config.yaml is damaged"),
+        ("train.csv", cut_in_half, "train.csv has lost rows"),
+    ],
+)
+def test_a_damaged_run_is_named_and_left_as_it_is(refusal, finished, pattern, harm, cause):
+    for path in list(finished.glob(pattern)):
+        harm(path)
+    before = contents(finished)
+    assert cause in refusal(f"resume={finished}", "train.frames=600")
+    assert contents(finished) == before
+
+
+def test_a_complete_run_is_left_as_it_is(finished):
+    before = contents(finished)
+    run(finished, tiny())
+    assert contents(finished) == before
+
+
+def test_natural_spellings_work(tmp_path):
+    folder = tmp_path / "my runs (é), ${1}=[a]"
+    settings = tiny("drqv2", "env=Ball-In-Cup_Catch", "train.frames=1e2", "eval.episodes=0")
+    result = command(*settings, f"run_dir={folder}")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert rows(folder)[-1]["frame"] == "100"
+
+
+def test_two_processes_never_share_a_folder(tmp_path):
+    settings = tiny("drqv2", "train.frames=1e6")
+    process = start(*settings, f"run_dir={tmp_path}")
+    try:
+        wait_until(lambda: rows(tmp_path), process)
+        with pytest.raises(UserError, match="another process"):
+            run(tmp_path, settings)
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
+@pytest.mark.parametrize(("env", "cause"), [("NanTint", "a reward"), ("HugeTint", "a loss")])
+def test_what_is_not_finite_leaves_the_last_good_checkpoint(tmp_path, agent, env, cause):
+    settings = tiny(agent, f"env=factory:toy_envs.{env}", "checkpoint.every_frames=2")
+    with pytest.raises(UserError, match=f"{cause}.* is not finite"):
+        run(tmp_path, [*settings, "eval.episodes=0"])
+    state = latest_state(tmp_path)
+    assert 50 <= state["step"] < 100
+    assert all(weight.isfinite().all() for weight in state["agent"]["learner"]["networks"].values())
+
+
+def test_a_failed_write_leaves_the_last_good_checkpoint(tmp_path, finished_original):
+    first = Checkpoints(run(tmp_path / "run", tiny("drqv2", "train.frames=20")) / "checkpoints")
+    room = first.latest().stat().st_size + 10_000  # too little once Adam has its moments
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    result = command(f"resume={tmp_path / 'run'}", "train.frames=400", preexec_fn=limit_files)
+    assert result.returncode == 1
+    assert "File too large" in result.stderr and result.stderr.count("\n") <= 2
+    assert latest_state(tmp_path / "run")["step"] == 10
+    train_rows, _, weights = outcome(run(tmp_path / "run", tiny()))
+    assert (train_rows, weights) == outcome(finished_original)[::2]

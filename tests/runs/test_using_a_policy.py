@@ -1,0 +1,132 @@
+"""Scoring, loading and exporting what a run has learned."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import torch
+from tiny_runs import command, rows, run, tiny
+
+from drqv2_torchrl import load_policy
+from drqv2_torchrl.commands.evaluate import summarise
+from drqv2_torchrl.commands.export import export
+from drqv2_torchrl.runs.tensor_files import load_state
+
+WITHOUT_THE_PACKAGE = """
+import sys
+for name in ("drqv2_torchrl", "torchrl", "tensordict"):
+    sys.modules[name] = None
+import numpy as np, onnxruntime, torch
+
+observations = np.load("observations.npy")
+program = torch.export.load("export/policy_latest.pt2").module()
+session = onnxruntime.InferenceSession("export/policy_latest.onnx")
+for name, act in {
+    "pt2": lambda batch: program(torch.from_numpy(batch)).detach().numpy(),
+    "onnx": lambda batch: session.run(["actions"], {"observations": batch})[0],
+}.items():
+    np.save(name, np.concatenate([act(observations[:1]), act(observations[1:])]))
+"""
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        tiny("drqv2", "env=quadruped_walk"),
+        tiny("rad_sac", "aug=translate"),
+        tiny("rad_ppo"),
+        tiny("drq", "env=gym:Pendulum-v1", "obs=state"),
+    ],
+    ids=lambda settings: settings[0],
+)
+def test_exported_policies_act_alike_without_the_package(tmp_path, settings):
+    run(tmp_path, [*settings, "train.frames=100", "eval.episodes=0"])
+    export(tmp_path, "latest")
+    policy = load_policy(tmp_path)
+    observations = policy.blank_observations(40).random_(256)
+    if observations.is_floating_point():
+        observations = observations / 128 - 1
+    np.save(tmp_path / "observations.npy", observations.numpy())
+    subprocess.run([sys.executable, "-c", WITHOUT_THE_PACKAGE], cwd=tmp_path, check=True)
+
+    expected = policy(observations).numpy()
+    assert expected.std(0).max() > 1e-3  # so that a constant would not pass
+    for name in ("pt2", "onnx"):
+        np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), expected, atol=1e-4, rtol=0)
+
+
+def test_a_policy_acts_within_the_tasks_own_bounds(tmp_path):
+    policy = load_policy(run(tmp_path, tiny("drqv2", "env=quadruped_walk", "train.frames=2")))
+    observations = policy.blank_observations(1)
+    for bias, bound in ((-30.0, [-1, -1, -0.8] * 4), (30.0, [1, 1.1, 0.8] * 4)):
+        policy.actor.head.output.bias.fill_(bias)
+        assert policy(observations)[0].tolist() == pytest.approx(bound)
+    with pytest.raises(ValueError, match="uint8"):
+        policy(observations / 255)
+
+
+def test_the_best_policy_is_the_one_with_the_best_evaluation(tmp_path):
+    run(tmp_path, tiny("drqv2", "eval.every_frames=50"))
+    best = max(rows(tmp_path, "eval"), key=lambda row: float(row["episode_return"]))
+    assert load_state(tmp_path / "checkpoints/best_policy.safetensors")["frame"] == int(
+        best["frame"]
+    )
+
+
+def test_eval_scores_and_films_without_the_replay(tmp_path):
+    run(tmp_path, tiny("drqv2", "agent.lr=1e-2"))
+    shutil.rmtree(tmp_path / "checkpoints/replay")
+    options = ["eval.episodes=3", "eval.video=true", "eval.video_size=64", "policy=best"]
+    result = command("mode=eval", f"run_dir={tmp_path}", "perturb=[colors,camera]", *options)
+    assert result.returncode == 0, result.stderr
+
+    returns = set()
+    for condition in ("clean", "colors", "camera"):
+        stem = tmp_path / f"evaluations/best_{condition}"
+        score = json.loads(stem.with_suffix(".json").read_text())
+        assert len(score["returns"]) == 3 and score["ci_low"] < score["mean"] < score["ci_high"]
+        assert f"{condition}: mean return {score['mean']:.1f}" in result.stdout
+        _, *images = imageio_ffmpeg.read_frames(stem.with_suffix(".mp4"))
+        assert len(images) == 25 and images[0] != images[-1]
+        returns.add(score["mean"])
+    assert len(returns) == 3
+
+
+def test_the_interval_is_students():
+    score = summarise([1.0, 2.0, 3.0])
+    assert (score["ci_low"], score["ci_high"]) == pytest.approx((-0.4841, 4.4841), abs=1e-4)
+    assert summarise([1.0])["ci_low"] is None
+
+
+def test_weights_and_biases_logs_offline(tmp_path):
+    result = command(*tiny("drqv2", "log.wandb_project=test"), f"run_dir={tmp_path}")
+    assert result.returncode == 0, result.stderr
+    (record,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert b"eval/episode_return" in record.read_bytes()
+
+
+def test_a_diverged_episode_is_counted_and_reset(tmp_path, monkeypatch):
+    from drqv2_torchrl.envs import gl
+
+    gl.prepare_import(needs_renderer=True)
+    from drqv2_torchrl.envs.control_suite import ControlSuite
+
+    step, frames = ControlSuite.step, iter(range(10**6))
+
+    def step_and_once_blow_up(self, action):
+        if next(frames) == 70:
+            self._env.physics.data.qvel[:] = torch.inf
+        return step(self, action)
+
+    monkeypatch.chdir(tmp_path)  # MuJoCo leaves a log in the working folder
+    monkeypatch.setattr(ControlSuite, "step", step_and_once_blow_up)
+    logged = rows(run(tmp_path / "run", tiny("drqv2", "eval.episodes=0", "train.frames=130")))
+    assert [(row["episode_steps"], row["diverged_episodes"]) for row in logged] == [
+        ("25", "0"),
+        ("11", "1"),
+        ("25", "1"),
+    ]
