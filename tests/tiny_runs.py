@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_flatten_with_path
 from drqv2_torchrl.commands.train import train
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.runs.checkpoints import Checkpoints
-from drqv2_torchrl.runs.tensor_files import load_state
+from drqv2_torchrl.storage.tensor_files import load_state
 
 ROOT = Path(__file__).parents[1]
 

@@ -16,8 +16,8 @@ from drqv2_torchrl.envs.build import check_perturbable
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
 from drqv2_torchrl.hardware.device import choose_compute
-from drqv2_torchrl.runs.files import write_text
 from drqv2_torchrl.seeding import Stream
+from drqv2_torchrl.storage.files import write_text
 
 
 def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Perturbation]) -> None:

@@ -9,7 +9,7 @@ import torch
 
 from drqv2_torchrl.agents.policy import load_policy
 from drqv2_torchrl.errors import missing_extra
-from drqv2_torchrl.runs.files import atomic
+from drqv2_torchrl.storage.files import atomic
 
 
 def export(run_dir: Path, which: str) -> None:

@@ -21,9 +21,9 @@ from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.logs import check_no_rows_lost, has_rows
 from drqv2_torchrl.runs.provenance import provenance
-from drqv2_torchrl.runs.tensor_files import load_state
 from drqv2_torchrl.seeding import Stream, derive_seed, seed_generators
 from drqv2_torchrl.stopwatch import Stopwatch
+from drqv2_torchrl.storage.tensor_files import load_state
 
 
 def train(config: Config, run_dir: Path) -> bool:

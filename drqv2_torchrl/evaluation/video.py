@@ -7,7 +7,7 @@ import imageio_ffmpeg
 import numpy as np
 
 from drqv2_torchrl.hardware.processes import children_ignore_stop_signals
-from drqv2_torchrl.runs.files import atomic
+from drqv2_torchrl.storage.files import atomic
 
 FRAMES_PER_SECOND = 25
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drqv2_torchrl.runs.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 _SEGMENT_BYTES = 64 * 2**20
 

@@ -12,7 +12,7 @@ from torchrl.data import Storage
 
 from drqv2_torchrl.keys import ACTION, PIXELS
 from drqv2_torchrl.replay.ring import Ring
-from drqv2_torchrl.runs.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 _NO_STEP = -1
 _INDEX_FILE = "index.safetensors"

@@ -10,7 +10,7 @@ from torchrl.data import Writer
 
 from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, REWARD, TERMINATED
 from drqv2_torchrl.replay.storage import Window, WindowStorage
-from drqv2_torchrl.runs.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 
 class EpisodeWriter(Writer):

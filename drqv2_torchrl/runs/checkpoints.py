@@ -5,8 +5,8 @@ from typing import Any
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay.storage import remove_unused_segments
-from drqv2_torchrl.runs.files import PARTIAL_SUFFIX
-from drqv2_torchrl.runs.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
+from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 
 class Checkpoints:

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from drqv2_torchrl.config.method import changed_fixed_settings
 from drqv2_torchrl.config.schema import Config, validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.runs.files import write_text
-from drqv2_torchrl.runs.format import FORMAT_VERSION, check_format
+from drqv2_torchrl.storage.files import write_text
+from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
 
 _WRITTEN_BY_A_RUN = ("train.csv", "eval.csv", "checkpoints", "tensorboard", "videos")
 

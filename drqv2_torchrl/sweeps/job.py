@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.runs.files import write_text
+from drqv2_torchrl.storage.files import write_text
 
 Status = Literal["finished", "failed", "stopped", "unfinished"]
 

@@ -14,7 +14,7 @@ from tiny_runs import command, rows, run, tiny
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.commands.evaluate import summarise
 from drqv2_torchrl.commands.export import export
-from drqv2_torchrl.runs.tensor_files import load_state
+from drqv2_torchrl.storage.tensor_files import load_state
 
 WITHOUT_THE_PACKAGE = """
 import sys

@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.runs.files import atomic
-from drqv2_torchrl.runs.format import FORMAT_VERSION, check_format
+from drqv2_torchrl.storage.files import atomic
+from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
 
 _TENSOR = "$tensor"
 

@@ -1,0 +1,1 @@
+"""Versioned files that appear whole or not at all."""
