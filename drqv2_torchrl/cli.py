@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from drqv2_torchrl.config.compose import register_resolvers, split_command
+from drqv2_torchrl.config.compose import flatten, register_resolvers, split_command
 from drqv2_torchrl.config.method import default_name, with_overrides
 from drqv2_torchrl.config.schema import Command, Config, validate
 from drqv2_torchrl.config.tasks import CONF_DIR
@@ -25,6 +25,8 @@ def main() -> None:
     sys.argv[1:] = map(with_path_as_text, sys.argv[1:])
     flags = get_args_parser().parse_args()
     with short_errors():
+        if flags.cfg and any(argument.startswith("resume=") for argument in flags.overrides):
+            raise UserError("--cfg does not go with resume=; see the run's config.yaml")
         if flags.multirun and not (flags.help or flags.hydra_help):
             _run_sweep(flags)
         else:
@@ -54,7 +56,11 @@ def _run_job(composed: DictConfig) -> None:
         from drqv2_torchrl.runs.folder import RunFolder
 
         run_dir = _existing_run_dir(command)
-        config = with_overrides(RunFolder(run_dir).read_config(), settings, _keys_given(settings))
+        stored, keys = RunFolder(run_dir).read_config(), _keys_given(settings)
+        if command.mode == "eval":  # here they only choose the episodes and the renderer
+            seed = settings["seed"] if "seed" in keys else stored.seed
+            stored = validate(Config, stored.model_dump() | {"seed": seed, "device": "auto"})
+        config = with_overrides(stored, settings, keys)
     _dispatch(command, config, run_dir)
 
 
@@ -85,5 +91,7 @@ def _existing_run_dir(command: Command) -> Path:
 def _keys_given(settings: dict) -> list[str]:
     """The run's settings that the command line names."""
     overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
-    keys = [override.key_or_group for override in overrides]
+    if deleted := [override.input_line for override in overrides if override.is_delete()]:
+        raise UserError(f"{deleted[0]}: a stored run's settings cannot be deleted")
+    keys = flatten({override.key_or_group: override.value() for override in overrides})
     return [key for key in keys if key.partition(".")[0] in settings]

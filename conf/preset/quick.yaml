@@ -15,6 +15,9 @@ eval:
   episodes: 3
   video_size: 192
 
+checkpoint:
+  every_frames: 5000
+
 agent:
   conv_strides: [2, 2, 1]
   hidden_dim: 256

@@ -27,6 +27,8 @@ class Setting:
     workers: int = 0
     """How many processes will need memory beside this one."""
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    start_step: int = 0
+    """Where a resumed run stands, which may be past a budget that has shrunk."""
 
 
 class Agent(ABC):
@@ -34,6 +36,8 @@ class Agent(ABC):
 
     policy: Policy
     metric_names: list[str]
+    replay_bytes: int = 0
+    """What its checkpoints' replay folder will grow to."""
     storage_note: str
     """Where its experience is kept, for the run's first lines."""
 

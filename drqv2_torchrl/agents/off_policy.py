@@ -121,7 +121,7 @@ class OffPolicyAgent(Agent):
     def _make_storage(self, setting: Setting) -> WindowStorage:
         config, shape = setting.config, setting.shape
         # A run never needs more rows than its steps, plus one for each episode's first render.
-        steps = config.steps(config.train.frames) + config.train.num_envs
+        steps = max(config.steps(config.train.frames), setting.start_step) + config.train.num_envs
         episodes = steps // (shape.episode_steps or 1) + config.train.num_envs
         capacity = min(config.replay.capacity, steps + episodes)
         channels, *sides = shape.observation
@@ -141,6 +141,7 @@ class OffPolicyAgent(Agent):
             self._config.discount,
             OBSERVATION_KEYS[config.obs],
         )
+        self.replay_bytes = storage.nbytes
         self.storage_note = (
             f"{capacity:,} steps, {storage.nbytes / GIGABYTE:.2f} GB {_PLACES[place]}"
         )

@@ -22,11 +22,14 @@ class Policy(nn.Module):
 
     action_low: Tensor
     action_high: Tensor
+    frame: int = 0
+    """How long a loaded policy had trained."""
 
     def __init__(self, config: Config, shape: EnvShape) -> None:
         super().__init__()
         self.config, self.shape = config, shape
         self.augmentation = make_pipeline(config.aug, config.obs, config.image_size)
+        self.render_size = self.augmentation.render_size(config.image_size)
         self.input_dtype = torch.uint8 if config.obs == "pixels" else torch.float32
         self.seen_shape = self.augmentation.for_acting(self.blank_observations(1)).shape[1:]
         self.encoder = self._make_encoder()
@@ -92,4 +95,5 @@ def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
     stored = Checkpoints(folder.checkpoints).load_policy(which)
     policy = Policy(config, EnvShape(**stored["shape"]))
     policy.load_state_dict(stored["weights"])
+    policy.frame = stored["frame"]
     return policy.requires_grad_(False).eval()

@@ -1,9 +1,9 @@
 """What every augmentation has in common."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import ConfigDict, Field, validate_call
+from pydantic import ConfigDict, validate_call
 from tensordict import TensorDictBase
 from torch import Tensor
 from torchrl.envs import Transform
@@ -12,7 +12,6 @@ from drqv2_torchrl.keys import OBSERVATION_KEYS
 
 Draw = tuple[Tensor, ...]
 Keys = Sequence[str | tuple[str, ...]] | None
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 check_parameters = validate_call(config=ConfigDict(allow_inf_nan=False))
 """Decorates an `__init__` so that its arguments must fit their annotations."""

@@ -8,10 +8,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from drqv2_torchrl.augmentations.base import Augmentation, Draw, Fraction, Keys, check_parameters
+from drqv2_torchrl.augmentations.base import Augmentation, Draw, Keys, check_parameters
 from drqv2_torchrl.augmentations.batching import apply_in_float
 from drqv2_torchrl.augmentations.frames import WHITE, require_uint8, split_frames
 from drqv2_torchrl.augmentations.occasional import Change, OccasionalAugmentation
+from drqv2_torchrl.config.schema import Fraction
 
 _MID_GRAY = 128
 _XAVIER_STD = math.sqrt(2 / (27 + 27))  # fan-in and fan-out: 3 channels of 3×3

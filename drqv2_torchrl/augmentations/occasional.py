@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from drqv2_torchrl.augmentations.base import Augmentation, Draw, Fraction, Keys, check_parameters
+from drqv2_torchrl.augmentations.base import Augmentation, Draw, Keys, check_parameters
 from drqv2_torchrl.augmentations.batching import is_eager_cpu
+from drqv2_torchrl.config.schema import Fraction
 
 Change = Callable[[Tensor], Tensor]
 

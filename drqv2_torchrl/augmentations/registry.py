@@ -23,6 +23,7 @@ from drqv2_torchrl.augmentations.masking import RandomColorCutout, RandomCutout,
 from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline
 from drqv2_torchrl.augmentations.state import AmplitudeScale, GaussianNoise
 from drqv2_torchrl.errors import UserError, nearest_names
+from drqv2_torchrl.user_modules import import_from_working_folder
 
 Entry = str | Mapping[str, Any]
 
@@ -91,6 +92,7 @@ def _import_augmentation(path: str) -> type[Augmentation]:
     """Unlike Hydra's `instantiate`, this lets a stored config call nothing but an augmentation."""
     if "__main__" in path.split(".")[1:]:
         raise UserError(f"aug: importing _target_ {path} would run a program")
+    import_from_working_folder()
     # Hydra would log the failure as well as raise it.
     hydra_log = logging.getLogger("hydra.utils")
     was_disabled, hydra_log.disabled = hydra_log.disabled, True

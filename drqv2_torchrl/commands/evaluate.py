@@ -15,6 +15,7 @@ from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.build import check_perturbable
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
+from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.seeding import Stream
 from drqv2_torchrl.storage.files import write_text
@@ -25,21 +26,24 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
         raise UserError("eval.episodes is 0; mode=eval needs at least one, as in eval.episodes=10")
     check_perturbable(config, perturb)
     policy = load_policy(run_dir, which)
-    choose_renderer(config, choose_compute())
+    choose_renderer(config, choose_compute(config.device))
     out = run_dir / "evaluations"
     out.mkdir(exist_ok=True)
     # Each change alone, on the same episodes as the clean score.
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
         condition = kinds[0] if kinds else "clean"
         stem = out / f"{which}_{condition}"
-        score = summarise(_play(config, policy, kinds, stem.with_suffix(".mp4")))
+        scores = _play(config, policy, kinds, stem.with_suffix(".mp4"))
+        score = summarise([episode.episode_return for episode in scores])
+        score |= {"frame": policy.frame, "diverged": sum(episode.diverged for episode in scores)}
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
         interval = "no interval from one episode"
         if score["ci_low"] is not None:
             interval = f"95% interval {score['ci_low']:.1f} to {score['ci_high']:.1f}"
         print(
-            f"{which} policy, {condition}: mean return {score['mean']:.1f} "
-            f"over {config.eval.episodes} episodes ({interval})",
+            f"{which} policy (frame {policy.frame:,}), {condition}: mean return {score['mean']:.1f} "
+            f"over {config.eval.episodes} episodes ({interval})"
+            + (f"; {score['diverged']} diverged" if score["diverged"] else ""),
             flush=True,
         )
     print(f"Scores{' and videos' if config.records_video else ''} are in {out}")
@@ -56,10 +60,10 @@ def summarise(returns: Sequence[float]) -> dict[str, Any]:
 
 def _play(
     config: Config, policy: Policy, perturb: Sequence[Perturbation], video: Path
-) -> list[float]:
+) -> list[Score]:
     workers = worker_count(config, on_gpu=True)  # with no training, the cores are as free
     with closing(Evaluator(config, policy.shape, workers if workers > 1 else 0, perturb)) as scorer:
         snapshot = Snapshot(step=0, seconds=0.0, weights=policy.snapshot())
         scorer.submit(snapshot, video, Stream.TEST_EPISODE)
-        [(_, returns)] = scorer.results(drain=True)
-    return returns
+        [(_, scores)] = scorer.results(drain=True)
+    return scores

@@ -37,4 +37,5 @@ def export(run_dir: Path, which: str) -> None:
         print(missing_extra("ONNX", "onnx"))
     dtype = str(policy.input_dtype).removeprefix("torch.")
     sizes = ", ".join(map(str, policy.shape.observation))
+    print(f"The policy of frame {policy.frame:,}.", end=" ")
     print(f"In: {dtype} [batch, {sizes}]. Out: [batch, {policy.shape.action_dim}].")

@@ -16,14 +16,14 @@ from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import worker_count
 from drqv2_torchrl.hardware.device import choose_compute, tune_process
+from drqv2_torchrl.hardware.processes import stop_signals
 from drqv2_torchrl.loop.trainer import Trainer
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import check_no_rows_lost, has_rows
+from drqv2_torchrl.runs.logs import check_unchanged, has_rows
 from drqv2_torchrl.runs.provenance import provenance
 from drqv2_torchrl.seeding import Stream, derive_seed, seed_generators
 from drqv2_torchrl.stopwatch import Stopwatch
-from drqv2_torchrl.storage.tensor_files import load_state
 
 
 def train(config: Config, run_dir: Path) -> bool:
@@ -37,22 +37,27 @@ def train(config: Config, run_dir: Path) -> bool:
     tune_process(compute)
 
     with folder.claim(config):
-        state = _stored_state(folder)
+        checkpoints = Checkpoints(folder.checkpoints)
+        state = _stored_state(folder, checkpoints)
         frame = config.frames(state["step"]) if state else 0
         if state and frame >= config.train.frames and _is_scored(state, config):
             print(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return True
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
         workers = worker_count(config, compute.on_gpu) + config.train.num_envs - 1
-        setting = Setting(config, shape, compute, run_dir, workers, stopwatch)
+        setting = Setting(config, shape, compute, run_dir, workers, stopwatch, config.steps(frame))
         agent = make_agent(setting)
+        checkpoints.check_room(agent.replay_bytes)
         if state:
-            agent.load(state.pop("agent"), Checkpoints(folder.checkpoints).replay_folder)
+            agent.load(state.pop("agent"), checkpoints.replay_folder)
         facts = {"frame": frame, **provenance(compute, renderer), "replay": agent.storage_note}
         record = folder.record_start(config, facts)
-        with StopOnSignal() as stop, closing(Trainer(setting, agent, folder, state)) as trainer:
+        with (
+            StopOnSignal(stop_signals()) as stop,
+            closing(Trainer(setting, agent, folder, state)) as trainer,
+        ):
             if project := config.log.wandb_project:
-                trainer.log.mirror_to_wandb(project, record["run_id"], run_dir, config.model_dump())
+                trainer.log.mirror_to_wandb(project, record["run_id"], config.model_dump())
             _print_start(config, run_dir, facts)
             is_complete = trainer.run(lambda: stop.requested)
 
@@ -66,10 +71,10 @@ def _check_window_fits(config: Config, shape: EnvShape) -> None:
         raise UserError(f"agent.nstep={agent.nstep} is longer than an episode of {steps} steps")
 
 
-def _stored_state(folder: RunFolder) -> dict[str, Any] | None:
-    if latest := Checkpoints(folder.checkpoints).latest():
-        state = load_state(latest)
-        check_no_rows_lost(folder.path, state["log_sizes"])
+def _stored_state(folder: RunFolder, checkpoints: Checkpoints) -> dict[str, Any] | None:
+    if checkpoints.latest():
+        state = checkpoints.load_latest()
+        check_unchanged(folder.path, state["logs"])
         return state
     if has_rows(folder.path):
         raise UserError(f"{folder.checkpoints} holds no checkpoint, so the run cannot continue")

@@ -11,6 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from drqv2_torchrl.config.compose import flatten, load_config
 from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.config.tasks import CONF_DIR
 from drqv2_torchrl.errors import UserError
 
 # These keys and sections may change in the course of a run.
@@ -49,8 +50,10 @@ def default_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 @functools.cache
 def _defaults(env: str, agent: str, preset: str, obs: str) -> dict[str, Any]:
     quoted_env = QuotedString(env, Quote.single).with_quotes()
-    config = load_config([f"env={quoted_env}", f"agent={agent}", f"preset={preset}", f"obs={obs}"])
-    return learning_settings(config.model_dump())
+    # A user's own preset counts as changes to the paper's.
+    base = preset if (CONF_DIR / "preset" / f"{preset}.yaml").is_file() else "paper"
+    config = load_config([f"env={quoted_env}", f"agent={agent}", f"preset={base}", f"obs={obs}"])
+    return learning_settings(config.model_dump() | {"preset": preset})
 
 
 def changed_fixed_settings(stored: Config, wanted: Config) -> str:

@@ -35,6 +35,15 @@ def _as_augmentation_list(value: Any) -> Any:
     return [] if names == ["none"] else names
 
 
+def _not_empty(value: Any) -> Any:
+    if value == "":  # an unset shell variable, which would mean the working folder
+        raise ValueError("the folder's name is empty")
+    return value
+
+
+Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -187,15 +196,17 @@ class Command(Section):
     """What to do with a run. Not stored in its folder."""
 
     mode: Literal["train", "eval", "export"]
-    run_dir: Annotated[Path, AfterValidator(Path.expanduser)] | None
-    resume: Annotated[Path, AfterValidator(Path.expanduser)] | None
+    run_dir: Folder | None
+    resume: Folder | None
     policy: Literal["latest", "best"]
     perturb: Annotated[list[Perturbation], BeforeValidator(_as_list)]
 
     @model_validator(mode="after")
-    def _perturb_is_for_eval(self) -> Self:
+    def _options_fit_the_mode(self) -> Self:
         if self.perturb and self.mode != "eval":
             raise ValueError("perturb only goes with mode=eval")
+        if self.policy == "best" and self.mode == "train":
+            raise ValueError("policy=best only goes with mode=eval or mode=export")
         return self
 
 

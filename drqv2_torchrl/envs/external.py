@@ -1,8 +1,7 @@
 """Users' own environments: a Gymnasium id, or a factory that returns a TorchRL environment."""
 
+import inspect
 import pkgutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX
 from drqv2_torchrl.envs.simulator import Outcome, Simulator
 from drqv2_torchrl.errors import UserError, missing_extra
 from drqv2_torchrl.keys import PIXELS
+from drqv2_torchrl.user_modules import import_from_working_folder
 
 
 class GymnasiumSimulator(Simulator):
@@ -23,13 +23,16 @@ class GymnasiumSimulator(Simulator):
         except ImportError:
             raise missing_extra(f"env={config.env}", "gym") from None
         self._name, self._spaces = config.env, gymnasium.spaces
-        _import_from_working_folder()
+        import_from_working_folder()
         try:
             options: dict = {"render_mode": "rgb_array"} if renders else {}
             self._env = gymnasium.make(config.env.removeprefix(GYM_PREFIX), **options)
             self.reset(0)
             if renders:
                 self.render(8)
+        except (TypeError, NotImplementedError) as error:
+            hint = "\nIf it cannot render, use obs=state." if renders else ""
+            raise UserError(f"env={config.env}: {error!r}{hint}") from None
         except (gymnasium.error.Error, ImportError) as error:
             raise UserError(f"env={config.env}: {error}") from None
         actions = self._env.action_space
@@ -60,12 +63,13 @@ class GymnasiumSimulator(Simulator):
 class FactorySimulator(Simulator):
     def __init__(self, config: Config) -> None:
         self._name = config.env
-        _import_from_working_folder()
+        import_from_working_folder()
         try:
             factory = pkgutil.resolve_name(config.env.removeprefix(FACTORY_PREFIX))
-        except (ImportError, AttributeError, ValueError) as error:
+            inspect.signature(factory).bind()  # it is called without arguments
+        except (ImportError, AttributeError, ValueError, TypeError) as error:
             raise UserError(f"env={config.env}: {error}") from None
-        self._env = factory() if callable(factory) else factory
+        self._env = factory()
         if not isinstance(self._env, EnvBase) or self._env.batch_size:
             raise UserError(f"env={config.env} must return one unbatched TorchRL environment")
         self._actions = self._env.action_spec
@@ -110,12 +114,6 @@ class FactorySimulator(Simulator):
 
     def close(self) -> None:
         self._env.close(raise_if_closed=False)
-
-
-def _import_from_working_folder() -> None:
-    """An installed command does not look there by itself."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
 
 
 def _discrete_actions(name: str, space: object) -> UserError:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.shape import EnvShape
-from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
+from drqv2_torchrl.evaluation.player import EpisodeOrder, Player, Score
 from drqv2_torchrl.evaluation.pool import InlinePool, Stop, WorkerPool
 from drqv2_torchrl.hardware.processes import usable_cores
 from drqv2_torchrl.seeding import Stream, derive_seed
@@ -68,16 +68,16 @@ class Evaluator:
 
     def results(
         self, stop: Stop = lambda: False, drain: bool = False
-    ) -> Iterator[tuple[Snapshot, list[float]]]:
+    ) -> Iterator[tuple[Snapshot, list[Score]]]:
         """Finished evaluations in order. Waits only to `drain` the queue or to keep it short."""
         while self._queue:
             snapshot, tickets = self._queue[0]
             if not (drain or len(self._queue) > _LONGEST_QUEUE or self._pool.is_ready(tickets)):
                 return
-            if (returns := self._pool.returns(tickets, stop)) is None:
+            if (scores := self._pool.scores(tickets, stop)) is None:
                 return
             self._queue.popleft()
-            yield snapshot, returns
+            yield snapshot, scores
 
     def close(self) -> None:
         self._pool.close()

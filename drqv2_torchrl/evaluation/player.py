@@ -27,6 +27,11 @@ class EpisodeOrder(NamedTuple):
     video: Path | None
 
 
+class Score(NamedTuple):
+    episode_return: float
+    diverged: bool
+
+
 class Player:
     """The deterministic policy on one CPU thread in float32, as it would be exported.
 
@@ -37,12 +42,11 @@ class Player:
         self._video_size = config.eval.video_size
         with _isolated():
             self._policy = Policy(config, shape)
-            render_size = self._policy.augmentation.render_size(config.image_size)
-            self._env = make_env(config, render_size, perturb)
+            self._env = make_env(config, self._policy.render_size, perturb)
 
     @torch.no_grad()
-    def play(self, order: EpisodeOrder, stop: Callable[[], bool] = lambda: False) -> float | None:
-        """The episode's return, or None if `stop` cut it short."""
+    def play(self, order: EpisodeOrder, stop: Callable[[], bool] = lambda: False) -> Score | None:
+        """None if `stop` cut the episode short."""
         env, total = self._env, 0.0
         images: list[np.ndarray] = []
         self._policy.load_state_dict(order.weights)
@@ -62,7 +66,7 @@ class Player:
                 total += current.pop("reward").item()
         if order.video:
             write_video(order.video, images)
-        return total
+        return Score(total, bool(current["diverged"]))
 
     def close(self) -> None:
         self._env.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 import safetensors.torch
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
+from drqv2_torchrl.evaluation.player import EpisodeOrder, Player, Score
 from drqv2_torchrl.hardware.processes import Workers, exit_with_parent
 
 Stop = Callable[[], bool]
@@ -25,16 +25,16 @@ class InlinePool:
         return orders
 
     def is_ready(self, tickets: list) -> bool:
-        """Whether waiting longer before asking for the returns would gain nothing."""
+        """Whether waiting longer before asking for the scores would gain nothing."""
         return True
 
-    def returns(self, tickets: list, stop: Stop) -> list[float] | None:
-        returns = []
+    def scores(self, tickets: list, stop: Stop) -> list[Score] | None:
+        scores = []
         for order in tickets:
-            if (total := self._player.play(order, stop)) is None:
+            if (score := self._player.play(order, stop)) is None:
                 return None
-            returns.append(total)
-        return returns
+            scores.append(score)
+        return scores
 
     def close(self) -> None:
         self._player.close()
@@ -59,7 +59,7 @@ class WorkerPool:
     def is_ready(self, tickets: list[Future]) -> bool:
         return all(ticket.done() for ticket in tickets)
 
-    def returns(self, tickets: list[Future], stop: Stop) -> list[float] | None:
+    def scores(self, tickets: list[Future], stop: Stop) -> list[Score] | None:
         for ticket in tickets:
             deadline = time.monotonic() + self._timeout
             while not wait([ticket], _POLL_SECONDS).done:
@@ -93,5 +93,5 @@ def _start_worker(make_player: Callable[[], Player]) -> None:
     _player = make_player()
 
 
-def _play(weights: bytes, seed: int, video: Path | None) -> float | None:
+def _play(weights: bytes, seed: int, video: Path | None) -> Score | None:
     return _player.play(EpisodeOrder(safetensors.torch.load(weights), seed, video))

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 from tqdm import tqdm
@@ -43,8 +44,9 @@ class Progress:
             self._print_line(frame, seconds)
 
     def note(self, text: str) -> None:
-        tqdm.write(text, file=sys.stdout)
-        sys.stdout.flush()
+        with suppress(OSError):  # a closed pipe or terminal is no reason to lose the run
+            tqdm.write(text, file=sys.stdout)
+            sys.stdout.flush()
 
     def close(self) -> None:
         if self._bar is not None:

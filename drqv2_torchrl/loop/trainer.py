@@ -16,6 +16,7 @@ from drqv2_torchrl.agents import Agent, Setting
 from drqv2_torchrl.envs.training import make_training_envs, observation_at
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
+from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.processes import Workers
 from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
 from drqv2_torchrl.loop.collector import make_collector
@@ -40,7 +41,7 @@ class Trainer:
         self._agent, self._folder, self._stopwatch = agent, folder, setting.stopwatch
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._key = OBSERVATION_KEYS[self._config.obs]
-        self._render_size = agent.policy.augmentation.render_size(self._config.image_size)
+        self._render_size = agent.policy.render_size
         self._episodes = Episodes(self._config.train.num_envs, self._key)
         self._resources = ExitStack()
         self.step = 0
@@ -56,9 +57,9 @@ class Trainer:
                 *("episode", "episode_steps", "diverged_episodes", *agent.metric_names),
                 *(f"seconds_{section}" for section in SECTIONS),
             ],
-            "eval": [*_COMMON_COLUMNS, "episode_return_std", "episodes"],
+            "eval": [*_COMMON_COLUMNS, "episode_return_std", "episodes", "diverged_episodes"],
         }
-        self.log = RunLog(folder.path, columns, state["log_sizes"] if state else {})
+        self.log = RunLog(folder.path, columns, state["logs"] if state else None)
         self._resources.callback(self.log.close)
         if not state:
             self._save()
@@ -160,22 +161,31 @@ class Trainer:
     def _log_evaluations(self, stop: Callable[[], bool], drain: bool = False) -> None:
         if not self._evaluator:
             return
-        with self._stopwatch("evaluate"):
-            for snapshot, returns in self._evaluator.results(stop, drain):
-                score, frame = statistics.fmean(returns), self._config.frames(snapshot["step"])
-                row = self._row(snapshot["step"], score, snapshot["seconds"])
-                row |= {"episode_return_std": statistics.pstdev(returns), "episodes": len(returns)}
-                self.log.write("eval", row)
-                self._checkpoints.offer_best(self._stored_policy(snapshot["weights"]), frame, score)
-                self._progress.show_return("eval", score)
-                self._progress.note(f"evaluation at frame {frame:,}: return {score:.1f}")
+        try:
+            with self._stopwatch("evaluate"):
+                for snapshot, scores in self._evaluator.results(stop, drain):
+                    self._log_evaluation(snapshot, scores)
+        except UserError:
+            self._save()  # training itself is sound, and the evaluation stays due
+            raise
+
+    def _log_evaluation(self, snapshot: Snapshot, scores: list[Score]) -> None:
+        returns = [score.episode_return for score in scores]
+        mean, frame = statistics.fmean(returns), self._config.frames(snapshot["step"])
+        row = self._row(snapshot["step"], mean, snapshot["seconds"])
+        row |= {"episode_return_std": statistics.pstdev(returns), "episodes": len(returns)}
+        row["diverged_episodes"] = sum(score.diverged for score in scores)
+        self.log.write("eval", row)
+        self._checkpoints.offer_best(self._stored_policy(snapshot["weights"], frame), mean)
+        self._progress.show_return("eval", mean)
+        self._progress.note(f"evaluation at frame {frame:,}: return {mean:.1f}")
 
     def _row(self, step: int, episode_return: float, seconds: float) -> dict[str, float]:
         values = (self._config.frames(step), step, episode_return, round(seconds, 3))
         return dict(zip(_COMMON_COLUMNS, values, strict=True))
 
-    def _stored_policy(self, weights: dict[str, torch.Tensor]) -> dict[str, Any]:
-        return {"shape": dataclasses.asdict(self._shape), "weights": weights}
+    def _stored_policy(self, weights: dict[str, torch.Tensor], frame: int) -> dict[str, Any]:
+        return {"shape": dataclasses.asdict(self._shape), "frame": frame, "weights": weights}
 
     def _save(self) -> None:
         with self._stopwatch("checkpoint"):
@@ -184,13 +194,13 @@ class Trainer:
             self._require_finite("a loss or a weight", (leaf.sum().item() for leaf in learned))
             state = {
                 "step": self.step,
-                "policy": self._stored_policy(self._agent.policy.snapshot()),
+                "policy": self._stored_policy(self._agent.policy.snapshot(), self.frame),
                 "agent": agent,
                 "episodes": self._episodes.state_dict(),
                 "generators": generator_states(self._compute.device),
                 "evaluated_step": self._evaluated_step,
                 "unscored": self._pending(),
-                "log_sizes": self.log.sync(),
+                "logs": self.log.sync(),
                 "seconds": self._stopwatch.split(),
             }
             self._checkpoints.save(self.frame, state, self._config.checkpoint.keep)
@@ -211,6 +221,7 @@ class Trainer:
                 if not torch.equal(reached, self._episodes.last_observations[index]):
                     self._episodes.start_next(index)
                     self._agent.abandon_episode(index)
+                    self._progress.note("The interrupted episode does not repeat; starting anew.")
 
     def _require_finite(self, what: str, values: Iterable[float]) -> None:
         if not all(map(math.isfinite, values)):

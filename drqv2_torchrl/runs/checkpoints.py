@@ -1,12 +1,13 @@
 """A run's checkpoints and its best policy."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay.storage import remove_unused_segments
 from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
-from drqv2_torchrl.storage.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import DamagedFileError, load_state, save_state
 
 
 class Checkpoints:
@@ -23,6 +24,25 @@ class Checkpoints:
     def latest(self) -> Path | None:
         return max(self._all(), default=None)
 
+    def load_latest(self, *keys: str) -> Any:
+        if not (paths := self._all()):
+            raise UserError(f"{self.folder} holds no checkpoint")
+        try:
+            return load_state(paths[-1], *keys)
+        except DamagedFileError as error:
+            hint = f"\nDelete it to go on from {paths[-2].name}." if len(paths) > 1 else ""
+            raise UserError(f"{error}{hint}") from None
+
+    def check_room(self, replay_bytes: int) -> None:
+        """Refuse now what would otherwise fill the disk hours later."""
+        stored = sum(file.stat().st_size for file in self.replay_folder.glob("*"))
+        needed, free = replay_bytes - stored, shutil.disk_usage(self.folder.parent).free
+        if needed > free:
+            raise UserError(
+                f"checkpoints of the replay need {needed / 1e9:.1f} GB, but {self.folder.parent} "
+                f"has {free / 1e9:.1f} GB free; lower replay.capacity or choose another run_dir"
+            )
+
     def save(self, frame: int, state: dict[str, Any], keep: int) -> None:
         """`state` holds `"policy"` and the replay's index, `["agent"]["replay"]`, among others."""
         save_state(state, self.folder / f"frame_{frame:010d}.safetensors")
@@ -31,19 +51,18 @@ class Checkpoints:
         indexes = [load_state(path, "agent", "replay") for path in self._all()]
         remove_unused_segments(self.replay_folder, indexes)
 
-    def offer_best(self, policy: dict[str, Any], frame: int, score: float) -> None:
+    def offer_best(self, policy: dict[str, Any], score: float) -> None:
         if not self._best.exists() or score > load_state(self._best, "score"):
-            save_state({"policy": policy, "frame": frame, "score": score}, self._best)
+            save_state({"policy": policy, "score": score}, self._best)
 
     def load_policy(self, which: str) -> dict[str, Any]:
         if which not in ("latest", "best"):
             raise UserError(f"policy={which}: expected latest or best")
-        if which == "best" and not self._best.exists():
+        if which == "latest":
+            return self.load_latest("policy")
+        if not self._best.exists():
             raise UserError(f"{self._best} is missing; it is written after the first evaluation")
-        path = self._best if which == "best" else self.latest()
-        if path is None:
-            raise UserError(f"{self.folder} holds no checkpoint")
-        return load_state(path, "policy")
+        return load_state(self._best, "policy")
 
     def _all(self) -> list[Path]:
         return sorted(self.folder.glob("frame_*.safetensors"))

@@ -3,9 +3,10 @@
 import csv
 import os
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypedDict
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -13,19 +14,29 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from drqv2_torchrl.errors import UserError, missing_extra
 
+_TABLES = ("train.csv", "eval.csv")
 _EVENTS = "tensorboard/events.out.tfevents.run"
+
+
+class LogMark(TypedDict):
+    """How far the logs had come at a checkpoint."""
+
+    sizes: dict[str, int]
+    checksums: dict[str, int]
 
 
 def has_rows(folder: Path) -> bool:
     """Whether a run has logged anything below its headers."""
-    return any(table.read_bytes().count(b"\n") > 1 for table in folder.glob("*.csv"))
+    tables = (folder / name for name in _TABLES)
+    return any(table.exists() and table.read_bytes().count(b"\n") > 1 for table in tables)
 
 
-def check_no_rows_lost(folder: Path, sizes: Mapping[str, int]) -> None:
-    for name, size in sizes.items():
+def check_unchanged(folder: Path, mark: LogMark) -> None:
+    """Cutting an edited table back to its old size would cut it in mid-row."""
+    for name in _TABLES:
         path = folder / name
-        if name != _EVENTS and (not path.exists() or path.stat().st_size < size):
-            raise UserError(f"{path} has lost rows since the checkpoint; restore it to resume")
+        if not path.exists() or _checksum(path, mark["sizes"][name]) != mark["checksums"][name]:
+            raise UserError(f"{path} was edited or has lost rows; restore it to resume")
 
 
 class RunLog:
@@ -33,13 +44,14 @@ class RunLog:
 
     Args:
         columns: per table, such as `"train"`.
-        sizes: what `sync` returned when the checkpoint was made; empty for a new run.
+        mark: what `sync` returned when the checkpoint was made; None for a new run.
     """
 
     def __init__(
-        self, folder: Path, columns: Mapping[str, Sequence[str]], sizes: Mapping[str, int]
+        self, folder: Path, columns: Mapping[str, Sequence[str]], mark: LogMark | None
     ) -> None:
-        names = [*(f"{table}.csv" for table in columns), _EVENTS]
+        names, sizes = [*_TABLES, _EVENTS], mark["sizes"] if mark else {}
+        self._folder = folder
         self._files = {name: _open_cut_to(folder / name, sizes.get(name, 0)) for name in names}
         self._events = RecordWriter(self._files[_EVENTS])
         self._tables = {
@@ -52,7 +64,7 @@ class RunLog:
             for writer in self._tables.values():
                 writer.writeheader()
 
-    def mirror_to_wandb(self, project: str, run_id: str, folder: Path, config: dict) -> None:
+    def mirror_to_wandb(self, project: str, run_id: str, config: dict) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         try:
             import wandb
@@ -62,8 +74,8 @@ class RunLog:
             self._wandb = wandb.init(
                 project=project,
                 id=run_id,
-                name=folder.name,
-                dir=folder,
+                name=self._folder.name,
+                dir=self._folder,
                 config=config,
                 resume="allow",
             )
@@ -81,12 +93,14 @@ class RunLog:
         if self._wandb:
             self._wandb.log({"frame": row["frame"], **scalars})
 
-    def sync(self) -> dict[str, int]:
-        """Put every row on disk, and return the files' sizes."""
+    def sync(self) -> LogMark:
+        """Put every row on disk."""
         for file in self._files.values():
             file.flush()
             os.fsync(file.fileno())
-        return {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
+        sizes = {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
+        checksums = {name: _checksum(self._folder / name, sizes[name]) for name in _TABLES}
+        return LogMark(sizes=sizes, checksums=checksums)
 
     def close(self) -> None:
         if self._wandb:
@@ -109,3 +123,7 @@ def _open_cut_to(path: Path, size: int) -> IO:
 
 def _short(value: float) -> float | str:
     return value if isinstance(value, int) else f"{value:.8g}"
+
+
+def _checksum(path: Path, size: int) -> int:
+    return zlib.crc32(path.read_bytes()[:size])

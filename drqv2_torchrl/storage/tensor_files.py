@@ -17,6 +17,10 @@ from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
 _TENSOR = "$tensor"
 
 
+class DamagedFileError(UserError):
+    pass
+
+
 def save_state(state: Any, path: Path) -> None:
     """Write dicts, lists, numbers, strings and tensors, atomically."""
     tensors: dict[str, torch.Tensor] = {}
@@ -58,4 +62,4 @@ def load_state(path: Path, *keys: str) -> Any:
 
             return fill(functools.reduce(operator.getitem, keys, json.loads(header["state"])))
     except (SafetensorError, KeyError, ValueError) as error:
-        raise UserError(f"{path} is truncated or damaged ({error})") from None
+        raise DamagedFileError(f"{path} is truncated or damaged ({error})") from None

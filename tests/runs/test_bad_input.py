@@ -15,6 +15,7 @@ from drqv2_torchrl import cli
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.loop.trainer import Trainer
 from drqv2_torchrl.runs.checkpoints import Checkpoints
+from drqv2_torchrl.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -72,6 +73,9 @@ def contents(folder):
         ("mode=eval", "needs run_dir"),
         ("resume=nowhere", "nowhere is not a run folder"),
         ("perturb=colors", "perturb"),
+        ("policy=best", "policy=best"),
+        ("run_dir=", "name is empty"),
+        ("env=factory:toy_envs.Bounded", "missing a required argument"),
         ("run_dir=/dev/null/run", "cannot write to /dev/null/run"),
     ],
 )
@@ -89,6 +93,18 @@ def test_a_stored_run_keeps_its_settings(refusal, finished, override, name):
     assert f"{name} is" in refusal(f"resume={finished}", override)
     assert "other settings" in refusal(*tiny("drqv2", override), f"run_dir={finished}")
     assert contents(finished) == before
+
+
+def test_an_override_on_resuming_changes_only_what_it_names(finished):
+    assert command(f"resume={finished}", "train.frames=420", "eval={episodes:2}").returncode == 0
+    stored = RunFolder(finished).read_config().eval
+    assert (stored.episodes, stored.every_frames) == (2, 200)
+
+
+def test_a_replay_that_the_disk_cannot_hold_is_refused(refusal, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=10_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert "checkpoints of the replay need" in refusal(*tiny())
 
 
 def test_someone_elses_logs_are_not_overwritten(refusal, tmp_path):
@@ -117,7 +133,8 @@ def make_newer(path):
         ("checkpoints/replay/steps_*", lambda path: path.unlink(), "is missing"),
         ("run.json", lambda path: path.write_text(json.dumps({"format_version": 9})), "format 9"),
         ("config.yaml", cut_in_half, "config.yaml is damaged"),
-        ("train.csv", cut_in_half, "train.csv has lost rows"),
+        ("train.csv", cut_in_half, "train.csv was edited or has lost rows"),
+        ("eval.csv", lambda p: p.write_bytes(p.read_bytes().replace(b"\n", b"\r\n")), "edited"),
     ],
 )
 def test_a_damaged_run_is_named_and_left_as_it_is(refusal, finished, pattern, harm, cause):

@@ -83,6 +83,13 @@ def test_a_moved_run_goes_on_to_a_larger_budget(tmp_path, overrides):
     assert outcome(run(moved, settings)) == outcome(whole)
 
 
+def test_a_smaller_budget_loses_nothing(tmp_path):
+    settings = tiny("drqv2", "replay.capacity=1000000")
+    run(tmp_path / "part", [*settings, "train.frames=300", "eval.episodes=0"])
+    run(tmp_path / "part", [*settings, "train.frames=100"])  # only evaluates and saves
+    assert learned(run(tmp_path / "part", settings)) == learned(run(tmp_path / "whole", settings))
+
+
 @pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
 def test_an_episode_that_cannot_be_replayed_is_dropped(tmp_path, agent):
     settings = tiny(agent, "env=factory:toy_envs.UnseededTint", "action_repeat=1")

@@ -14,7 +14,6 @@ from tiny_runs import command, rows, run, tiny
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.commands.evaluate import summarise
 from drqv2_torchrl.commands.export import export
-from drqv2_torchrl.storage.tensor_files import load_state
 
 WITHOUT_THE_PACKAGE = """
 import sys
@@ -72,9 +71,7 @@ def test_a_policy_acts_within_the_tasks_own_bounds(tmp_path):
 def test_the_best_policy_is_the_one_with_the_best_evaluation(tmp_path):
     run(tmp_path, tiny("drqv2", "eval.every_frames=50"))
     best = max(rows(tmp_path, "eval"), key=lambda row: float(row["episode_return"]))
-    assert load_state(tmp_path / "checkpoints/best_policy.safetensors")["frame"] == int(
-        best["frame"]
-    )
+    assert load_policy(tmp_path, "best").frame == int(best["frame"])
 
 
 def test_eval_scores_and_films_without_the_replay(tmp_path):
