@@ -37,15 +37,7 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
         score = summarise([episode.episode_return for episode in scores])
         score |= {"frame": policy.frame, "diverged": sum(episode.diverged for episode in scores)}
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
-        interval = "no interval from one episode"
-        if score["ci_low"] is not None:
-            interval = f"95% interval {score['ci_low']:.1f} to {score['ci_high']:.1f}"
-        print(
-            f"{which} policy (frame {policy.frame:,}), {condition}: mean return {score['mean']:.1f} "
-            f"over {config.eval.episodes} episodes ({interval})"
-            + (f"; {score['diverged']} diverged" if score["diverged"] else ""),
-            flush=True,
-        )
+        print(f"{which} policy (frame {policy.frame:,}), {condition}: {_words(score)}", flush=True)
     print(f"Scores{' and videos' if config.records_video else ''} are in {out}")
 
 
@@ -56,6 +48,15 @@ def summarise(returns: Sequence[float]) -> dict[str, Any]:
         margin = float(scipy.stats.t.ppf(0.975, len(returns) - 1) * scipy.stats.sem(returns))
         low, high = mean - margin, mean + margin
     return {"mean": mean, "ci_low": low, "ci_high": high, "returns": list(returns)}
+
+
+def _words(score: dict[str, Any]) -> str:
+    notes = "no interval from one episode"
+    if score["ci_low"] is not None:
+        notes = f"95% interval {score['ci_low']:.1f} to {score['ci_high']:.1f}"
+    if score["diverged"]:
+        notes += f"; {score['diverged']} diverged"
+    return f"mean return {score['mean']:.1f} over {len(score['returns'])} episodes ({notes})"
 
 
 def _play(

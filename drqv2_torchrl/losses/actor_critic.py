@@ -118,8 +118,8 @@ class ActorCriticLoss(LossModule):
             (self.target_critic.trunk, self.critic.trunk, trunk_tau),
             (self.target_encoder, self.encoder, trunk_tau),
         ):
-            if target is not None and (weights := list(target.parameters())):
-                torch._foreach_lerp_(weights, list(online.parameters()), rate)
+            if target is not None and (weights := tuple(target.parameters())):
+                torch._foreach_lerp_(weights, tuple(online.parameters()), rate)
 
     def _value(self, q: Tensor, log_prob: Tensor | None) -> Tensor:
         value = q.amin(-1, keepdim=True)

@@ -75,7 +75,7 @@ def contents(folder):
         ("perturb=colors", "perturb"),
         ("policy=best", "policy=best"),
         ("run_dir=", "name is empty"),
-        ("env=factory:toy_envs.Bounded", "missing a required argument"),
+        ("env=factory:tiny_runs.run", "missing a required argument"),
         ("run_dir=/dev/null/run", "cannot write to /dev/null/run"),
     ],
 )
