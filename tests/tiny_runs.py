@@ -68,13 +68,12 @@ def wait_until(condition, process):
 def rows(folder, table="train"):
     """A log's rows without their times."""
     path = folder / f"{table}.csv"
-    if not path.exists():
-        return []
-    with path.open() as file:
-        return [
-            {key: value for key, value in row.items() if not key.startswith("seconds")}
-            for row in csv.DictReader(file)
-        ]
+    # In one read, since a run may be writing.
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [
+        {key: value for key, value in row.items() if not key.startswith("seconds")}
+        for row in csv.DictReader(lines)
+    ]
 
 
 def latest_state(folder):

@@ -14,6 +14,8 @@ from drqv2_torchrl.storage.files import atomic
 
 def export(run_dir: Path, which: str) -> None:
     policy = load_policy(run_dir, which)
+    for weight in policy.parameters():  # the archive expects them in the usual layout
+        weight.data = weight.data.contiguous()
     example = (policy.blank_observations(2),)
     any_batch = ({0: torch.export.Dim("batch", min=1)},)
     program = torch.export.export(policy, example, dynamic_shapes=any_batch)
