@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from drqv2_torchrl.hardware.triton_import import import_triton_apart_from_osmesa
+
 __version__ = "0.1.0"
+
+import_triton_apart_from_osmesa()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,6 @@
 """A fresh process finds a renderer by itself, or says what to install."""
 
 import ctypes.util
-import importlib.util
 import os
 import subprocess
 import sys
@@ -53,8 +52,6 @@ def test_it_renders_with_no_display_and_no_variable():
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs OSMesa")
 @pytest.mark.parametrize("imports", ["torch, dm_control.suite", "dm_control.suite, torch"])
 def test_osmesa_is_honoured_in_both_import_orders(imports):
-    if imports.startswith("dm_control") and importlib.util.find_spec("triton"):
-        pytest.skip("Triton crashes when imported after OSMesa; see docs/rendering.md")
     os.environ["MUJOCO_GL"] = "osmesa"
     assert backend_after(f"import {imports}") == "osmesa"
 
