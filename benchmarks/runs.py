@@ -67,7 +67,7 @@ def checkpoint_rows(compute: Compute) -> Iterator[Row]:
             fill(agent.replay, episode, steps)
             agent.update()
             start = time.perf_counter()
-            state = {"agent": agent.save(checkpoints.replay_folder)}
+            state: Any = {"agent": agent.save(checkpoints.replay_folder)}
             checkpoints.save(agent.replay.storage.next_row, state, keep=2)
             return 1000 * (time.perf_counter() - start)
 

@@ -8,6 +8,7 @@ from typing import Any
 from tensordict import TensorDictBase
 from torch import Tensor
 
+from drqv2_torchrl.agents.optimising import Learner
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs.shape import EnvShape
@@ -35,7 +36,7 @@ class Agent(ABC):
     """Acts in all environments at once. It learns inside `act` or `observe`, as suits it."""
 
     policy: Policy
-    metric_names: list[str]
+    learner: Learner
     replay_bytes: int = 0
     """What its checkpoints' replay folder will grow to."""
     storage_note: str
@@ -55,10 +56,6 @@ class Agent(ABC):
     @abstractmethod
     def abandon_episode(self, index: int) -> None:
         """That environment's episode will not go on."""
-
-    @abstractmethod
-    def take_metrics(self) -> dict[str, float]:
-        """Means over the updates since the last call."""
 
     @abstractmethod
     def save(self, replay_folder: Path) -> dict[str, Any]:

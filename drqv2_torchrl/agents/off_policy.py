@@ -28,6 +28,8 @@ _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"
 class OffPolicyAgent(Agent):
     """DrQ-v2, DrQ and RAD-SAC, which differ only in their settings."""
 
+    learner: OffPolicyLearner
+
     def __init__(self, setting: Setting) -> None:
         config, compute = setting.config, setting.compute
         assert isinstance(config.agent, OffPolicyConfig)
@@ -37,7 +39,6 @@ class OffPolicyAgent(Agent):
 
         self.policy = Policy(config, setting.shape)
         self.learner = OffPolicyLearner(self.policy, compute)
-        self.metric_names = self.learner.metric_names
         self.replay = make_replay_buffer(
             self._make_storage(setting), batch_size=config.agent.batch_size
         )
@@ -80,9 +81,6 @@ class OffPolicyAgent(Agent):
 
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)
-
-    def take_metrics(self) -> dict[str, float]:
-        return self.learner.take_metrics()
 
     def save(self, replay_folder: Path) -> dict[str, Any]:
         return {

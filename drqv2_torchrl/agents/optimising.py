@@ -54,6 +54,7 @@ class Learner:
         self.metric_names = [name for means in metrics for name in means.names]
 
     def take_metrics(self) -> dict[str, float]:
+        """Means over the updates since the last call."""
         return {name: mean for means in self._metrics for name, mean in means.take().items()}
 
     def state_dict(self) -> dict[str, Any]:

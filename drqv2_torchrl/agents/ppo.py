@@ -48,6 +48,8 @@ class PPOLearner(Learner):
 
 
 class PPOAgent(Agent):
+    learner: PPOLearner
+
     def __init__(self, setting: Setting) -> None:
         config = setting.config
         assert isinstance(config.agent, PPOConfig)
@@ -56,7 +58,6 @@ class PPOAgent(Agent):
         self._first_update_step = config.steps(config.train.seed_frames)
         self.policy = Policy(config, setting.shape)
         self.learner = PPOLearner(self.policy, setting)
-        self.metric_names = self.learner.metric_names
 
         envs = config.train.num_envs
         self._rollout = self._make_rollout(envs, -(-config.agent.rollout_steps // envs))
@@ -106,9 +107,6 @@ class PPOAgent(Agent):
             last = self._rollout[index, self._time - 1]
             last["next_value"].copy_(last["value"])
             last["done"].fill_(True)
-
-    def take_metrics(self) -> dict[str, float]:
-        return self.learner.take_metrics()
 
     def save(self, replay_folder: Path) -> dict[str, Any]:
         rollout = {key: values[:, : self._time] for key, values in self._rollout.items()}

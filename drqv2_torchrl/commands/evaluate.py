@@ -14,9 +14,10 @@ from drqv2_torchrl.commands.machine import choose_renderer
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.build import check_perturbable
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
+from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
 from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream
 from drqv2_torchrl.storage.files import write_text
 

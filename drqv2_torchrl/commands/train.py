@@ -22,6 +22,7 @@ from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.logs import check_unchanged, has_rows
 from drqv2_torchrl.runs.provenance import provenance
+from drqv2_torchrl.runs.state import RunState
 from drqv2_torchrl.seeding import Stream, derive_seed, seed_generators
 from drqv2_torchrl.stopwatch import Stopwatch
 
@@ -39,17 +40,19 @@ def train(config: Config, run_dir: Path) -> bool:
     with folder.claim(config):
         checkpoints = Checkpoints(folder.checkpoints)
         state = _stored_state(folder, checkpoints)
-        frame = config.frames(state["step"]) if state else 0
+        step = state["step"] if state else 0
+        frame = config.frames(step)
         if state and frame >= config.train.frames and _is_scored(state, config):
             print(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return True
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
         workers = worker_count(config, compute.on_gpu) + config.train.num_envs - 1
-        setting = Setting(config, shape, compute, run_dir, workers, stopwatch, config.steps(frame))
+        setting = Setting(config, shape, compute, run_dir, workers, stopwatch, step)
         agent = make_agent(setting)
         checkpoints.check_room(agent.replay_bytes)
         if state:
-            agent.load(state.pop("agent"), checkpoints.replay_folder)
+            agent.load(state["agent"], checkpoints.replay_folder)
+            state["agent"] = {}  # the agent has its own copy
         facts = {"frame": frame, **provenance(compute, renderer), "replay": agent.storage_note}
         record = folder.record_start(config, facts)
         with (
@@ -71,7 +74,7 @@ def _check_window_fits(config: Config, shape: EnvShape) -> None:
         raise UserError(f"agent.nstep={agent.nstep} is longer than an episode of {steps} steps")
 
 
-def _stored_state(folder: RunFolder, checkpoints: Checkpoints) -> dict[str, Any] | None:
+def _stored_state(folder: RunFolder, checkpoints: Checkpoints) -> RunState | None:
     if checkpoints.latest():
         state = checkpoints.load_latest()
         check_unchanged(folder.path, state["logs"])
@@ -81,7 +84,7 @@ def _stored_state(folder: RunFolder, checkpoints: Checkpoints) -> dict[str, Any]
     return None
 
 
-def _is_scored(state: dict[str, Any], config: Config) -> bool:
+def _is_scored(state: RunState, config: Config) -> bool:
     is_evaluated = state["evaluated_step"] == state["step"] and not state["unscored"]
     return is_evaluated or config.eval.episodes == 0
 

@@ -4,25 +4,18 @@ import functools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
-
-from torch import Tensor
+from typing import Any
 
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player, Score
 from drqv2_torchrl.evaluation.pool import InlinePool, Stop, WorkerPool
 from drqv2_torchrl.hardware.processes import usable_cores
+from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream, derive_seed
 
 _LONGEST_QUEUE = 3
 _MOST_WORKERS = 10
-
-
-class Snapshot(TypedDict):
-    step: int
-    seconds: float
-    weights: dict[str, Tensor]
 
 
 def worker_count(config: Config, on_gpu: bool) -> int:

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from drqv2_torchrl.agents import Agent, Setting
 from drqv2_torchrl.envs.training import make_training_envs, observation_at
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.evaluator import Evaluator, Snapshot, worker_count
+from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
 from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.processes import Workers
 from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
@@ -25,6 +25,7 @@ from drqv2_torchrl.loop.progress import Progress
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.logs import RunLog
+from drqv2_torchrl.runs.state import RunState, Snapshot, StoredPolicy
 from drqv2_torchrl.seeding import generator_states, generators_kept, restore_generators
 from drqv2_torchrl.stopwatch import SECTIONS
 
@@ -35,7 +36,7 @@ class Trainer:
     """One run, from the start or from the `state` that `agent` was loaded from. Close it after."""
 
     def __init__(
-        self, setting: Setting, agent: Agent, folder: RunFolder, state: dict[str, Any] | None
+        self, setting: Setting, agent: Agent, folder: RunFolder, state: RunState | None
     ) -> None:
         self._config, self._shape, self._compute = setting.config, setting.shape, setting.compute
         self._agent, self._folder, self._stopwatch = agent, folder, setting.stopwatch
@@ -54,7 +55,7 @@ class Trainer:
         columns = {
             "train": [
                 *_COMMON_COLUMNS,
-                *("episode", "episode_steps", "diverged_episodes", *agent.metric_names),
+                *("episode", "episode_steps", "diverged_episodes", *agent.learner.metric_names),
                 *(f"seconds_{section}" for section in SECTIONS),
             ],
             "eval": [*_COMMON_COLUMNS, "episode_return_std", "episodes", "diverged_episodes"],
@@ -106,8 +107,8 @@ class Trainer:
         if config.eval.episodes:
             workers = worker_count(config, self._compute.on_gpu)
             self._evaluator = keep(closing(Evaluator(config, self._shape, workers)))
-            for snapshot in self._unscored:
-                self._submit(snapshot)
+            while self._unscored:
+                self._submit(self._unscored.pop(0))
         self._drop_unrepeatable_episodes()
         env_workers = Workers()
         self._resources.callback(env_workers.kill)
@@ -131,7 +132,7 @@ class Trainer:
         if not finished:
             return
         with self._stopwatch("update"):  # reading them waits for the device
-            metrics = self._agent.take_metrics()
+            metrics = self._agent.learner.take_metrics()
         self._require_finite("a loss", metrics.values())
         split = {f"seconds_{name}": round(s, 3) for name, s in self._stopwatch.split().items()}
         for episode in finished:
@@ -184,7 +185,7 @@ class Trainer:
         values = (self._config.frames(step), step, episode_return, round(seconds, 3))
         return dict(zip(_COMMON_COLUMNS, values, strict=True))
 
-    def _stored_policy(self, weights: dict[str, torch.Tensor], frame: int) -> dict[str, Any]:
+    def _stored_policy(self, weights: dict[str, torch.Tensor], frame: int) -> StoredPolicy:
         return {"shape": dataclasses.asdict(self._shape), "frame": frame, "weights": weights}
 
     def _save(self) -> None:
@@ -192,7 +193,7 @@ class Trainer:
             agent = self._agent.save(self._checkpoints.replay_folder)
             learned = [leaf for leaf in tree_leaves(agent["learner"]) if leaf.numel()]
             self._require_finite("a loss or a weight", (leaf.sum().item() for leaf in learned))
-            state = {
+            state: RunState = {
                 "step": self.step,
                 "policy": self._stored_policy(self._agent.policy.snapshot(), self.frame),
                 "agent": agent,
@@ -206,7 +207,7 @@ class Trainer:
             self._checkpoints.save(self.frame, state, self._config.checkpoint.keep)
         self._saved_at = time.monotonic()
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: RunState) -> None:
         self.step, self._evaluated_step = state["step"], state["evaluated_step"]
         self._unscored = state["unscored"]
         self._stopwatch.add(state["seconds"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay.storage import remove_unused_segments
+from drqv2_torchrl.runs.state import RunState, StoredPolicy
 from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
 from drqv2_torchrl.storage.tensor_files import DamagedFileError, load_state, save_state
 
@@ -43,19 +44,18 @@ class Checkpoints:
                 f"has {free / 1e9:.1f} GB free; lower replay.capacity or choose another run_dir"
             )
 
-    def save(self, frame: int, state: dict[str, Any], keep: int) -> None:
-        """`state` holds `"policy"` and the replay's index, `["agent"]["replay"]`, among others."""
+    def save(self, frame: int, state: RunState, keep: int) -> None:
         save_state(state, self.folder / f"frame_{frame:010d}.safetensors")
         for old in [*self._all()[:-keep], *self.folder.glob(f"*{PARTIAL_SUFFIX}")]:
             old.unlink()
         indexes = [load_state(path, "agent", "replay") for path in self._all()]
         remove_unused_segments(self.replay_folder, indexes)
 
-    def offer_best(self, policy: dict[str, Any], score: float) -> None:
+    def offer_best(self, policy: StoredPolicy, score: float) -> None:
         if not self._best.exists() or score > load_state(self._best, "score"):
             save_state({"policy": policy, "score": score}, self._best)
 
-    def load_policy(self, which: str) -> dict[str, Any]:
+    def load_policy(self, which: str) -> StoredPolicy:
         if which not in ("latest", "best"):
             raise UserError(f"policy={which}: expected latest or best")
         if which == "latest":

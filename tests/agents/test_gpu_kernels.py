@@ -61,7 +61,7 @@ def test_the_compiled_update_gives_the_eager_result(monkeypatch):
         for _ in range(6):
             agent.update()
         after = torch.nn.utils.parameters_to_vector(agent.policy.actor.parameters()).detach()
-        results.append((agent.take_metrics(), after - before))
+        results.append((agent.learner.take_metrics(), after - before))
     (eager_metrics, eager_change), (metrics, change) = results
     assert metrics == pytest.approx(eager_metrics, rel=0.05, abs=0.02)
     assert relative_error(change, eager_change) < 0.3

@@ -63,7 +63,7 @@ def test_updates_equal_the_plain_version(obs, device):
 
         agent.learner.update(TensorDict(batch, [32]))
         expected = plain.update(seen, action, *columns.values())
-        metrics = agent.take_metrics()
+        metrics = agent.learner.take_metrics()
         losses = [metrics["loss_actor"], metrics["loss_value"], -0.1 * metrics["entropy"]]
         assert losses == pytest.approx([loss.item() for loss in expected.values()], abs=1e-4)
         twins.assert_same_step()
@@ -117,7 +117,7 @@ def test_the_ratio_is_one_before_the_first_gradient_step(aug, dtype):
     with torch.no_grad():  # a new actor is so near zero that it would ignore what it sees
         agent.policy.actor.head.output.weight *= 100
     played, key = play(agent, setting, 8), OBSERVATION_KEYS[setting.config.obs]
-    assert agent.take_metrics()["ratio_error"] < (1e-5 if dtype == torch.float32 else 2e-3)
+    assert agent.learner.take_metrics()["ratio_error"] < (1e-5 if dtype == torch.float32 else 2e-3)
     unaugmented = agent.policy.augmentation.for_acting(played[key][0])
     assert not torch.equal(agent.with_advantages()[key][0], unaugmented)
 

@@ -131,7 +131,7 @@ def test_cuda_graphs_give_the_eager_result(overrides, dtype, storage, monkeypatc
         before = {name: weight.detach().clone() for name, weight in weights.items()}
         actions = play(agent, setting, 40, ends={(0, 17): "terminated"})["action"]
         changes = {name: weight.detach() - before[name] for name, weight in weights.items()}
-        return actions, changes, agent.take_metrics()
+        return actions, changes, agent.learner.take_metrics()
 
     eager_actions, eager_changes, eager_metrics = train(graphs=False)
     assert not replays
