@@ -6,7 +6,7 @@ import torch
 from tensordict import TensorDict
 from torchrl.data import TensorDictReplayBuffer
 
-from drqv2_torchrl.agents import Agent, Setting, make_agent
+from drqv2_torchrl.agents import Agent, AgentContext, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs.build import describe_env
@@ -19,7 +19,7 @@ def build_agent(overrides: Sequence[str], compute: Compute) -> Agent:
     config = load_config(["replay.capacity=5000", "eval.episodes=0", *overrides])
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
     shape = describe_env(config, pipeline.render_size(config.image_size))
-    return make_agent(Setting(config, shape, compute))
+    return make_agent(AgentContext(config, shape, compute))
 
 
 def random_episode(observation: Sequence[int], action_dim: int) -> TensorDict:

@@ -30,7 +30,6 @@ class PlainPPO:
         value_weight,
         entropy_weight,
         max_grad_norm,
-        adam_eps=1e-8,
         feature_dim=50,
         hidden_dim=1024,
         channels=32,
@@ -45,7 +44,7 @@ class PlainPPO:
         self.log_std = torch.zeros(action_dim, device=device, requires_grad=True)
         networks = torch.nn.ModuleList([self.encoder, self.actor, self.critic])
         self.parameters = [*networks.parameters(), self.log_std]
-        self.optimiser = torch.optim.Adam(self.parameters, lr, eps=adam_eps)
+        self.optimiser = torch.optim.Adam(self.parameters, lr)
 
     def evaluate(self, obs):
         h = self.encoder(obs)

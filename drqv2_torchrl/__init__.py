@@ -3,8 +3,7 @@
 from typing import Any
 
 from drqv2_torchrl.hardware.triton_import import import_triton_apart_from_osmesa
-
-__version__ = "0.1.0"
+from drqv2_torchrl.version import __version__ as __version__
 
 import_triton_apart_from_osmesa()
 
@@ -12,7 +11,7 @@ import_triton_apart_from_osmesa()
 def __getattr__(name: str) -> Any:
     # On demand, since the analysis imports this package and must not import torch.
     if name == "load_policy":
-        from drqv2_torchrl.agents.policy import load_policy
+        from drqv2_torchrl.agents.loading import load_policy
 
         return load_policy
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

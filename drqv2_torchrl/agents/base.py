@@ -8,7 +8,7 @@ from typing import Any
 from tensordict import TensorDictBase
 from torch import Tensor
 
-from drqv2_torchrl.agents.optimising import Learner
+from drqv2_torchrl.agents.learner import Learner
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs.shape import EnvShape
@@ -17,7 +17,7 @@ from drqv2_torchrl.stopwatch import Stopwatch
 
 
 @dataclass(frozen=True)
-class Setting:
+class AgentContext:
     """What an agent is built for and runs on."""
 
     config: Config

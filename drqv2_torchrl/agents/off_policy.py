@@ -9,17 +9,18 @@ import torch
 from tensordict import TensorDictBase
 from torch import Tensor
 
-from drqv2_torchrl.agents.base import Agent, Setting
+from drqv2_torchrl.agents.base import Agent, AgentContext
 from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import OffPolicyConfig
+from drqv2_torchrl.hardware.cores import usable_cores
 from drqv2_torchrl.hardware.device import cpu_threads
 from drqv2_torchrl.hardware.graphs import graphed
-from drqv2_torchrl.hardware.processes import usable_cores
+from drqv2_torchrl.hardware.memory import GIGABYTE
 from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
 from drqv2_torchrl.networks import GaussianActor, NoisyActor
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
-from drqv2_torchrl.replay.placement import GIGABYTE, allocate
+from drqv2_torchrl.replay.placement import allocate
 
 _GATHERING_THREADS = 4
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
@@ -30,17 +31,17 @@ class OffPolicyAgent(Agent):
 
     learner: OffPolicyLearner
 
-    def __init__(self, setting: Setting) -> None:
-        config, compute = setting.config, setting.compute
+    def __init__(self, context: AgentContext) -> None:
+        config, compute = context.config, context.compute
         assert isinstance(config.agent, OffPolicyConfig)
-        self._config, self._compute, self._stopwatch = config.agent, compute, setting.stopwatch
+        self._config, self._compute, self._stopwatch = config.agent, compute, context.stopwatch
         self._first_update_step = config.steps(config.train.seed_frames)
         self._updates = 0
 
-        self.policy = Policy(config, setting.shape)
+        self.policy = Policy(config, context.shape)
         self.learner = OffPolicyLearner(self.policy, compute)
         self.replay = make_replay_buffer(
-            self._make_storage(setting), batch_size=config.agent.batch_size
+            self._make_storage(context), batch_size=config.agent.batch_size
         )
 
         use_graphs = compute.on_gpu and config.train.cuda_graphs
@@ -116,10 +117,10 @@ class OffPolicyAgent(Agent):
             with cpu_threads(min(usable_cores(), _GATHERING_THREADS)):
                 return self.replay.sample().apply(lambda t: self._compute.upload(t.pin_memory()))
 
-    def _make_storage(self, setting: Setting) -> WindowStorage:
-        config, shape = setting.config, setting.shape
+    def _make_storage(self, context: AgentContext) -> WindowStorage:
+        config, shape = context.config, context.shape
         # A run never needs more rows than its steps, plus one for each episode's first render.
-        steps = max(config.steps(config.train.frames), setting.start_step) + config.train.num_envs
+        steps = max(config.steps(config.train.frames), context.start_step) + config.train.num_envs
         episodes = steps // (shape.episode_steps or 1) + config.train.num_envs
         capacity = min(config.replay.capacity, steps + episodes)
         channels, *sides = shape.observation
@@ -128,8 +129,8 @@ class OffPolicyAgent(Agent):
             self.policy.input_dtype,
             config.replay.storage,
             self._compute.device,
-            setting.scratch,
-            workers=setting.workers,
+            context.scratch,
+            workers=context.workers,
         )
         storage = WindowStorage(
             renders,

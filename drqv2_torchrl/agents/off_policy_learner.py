@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from tensordict import TensorDictBase
 
-from drqv2_torchrl.agents.optimising import Learner, RunningMeans, descend, fused_adam
+from drqv2_torchrl.agents.learner import Learner, RunningMeans
+from drqv2_torchrl.agents.optimising import descend, fused_adam
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import OffPolicyConfig
 from drqv2_torchrl.hardware.device import Compute

@@ -1,6 +1,5 @@
 """The deterministic policy: what is evaluated, loaded and exported."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,8 +12,6 @@ from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.networks import GaussianActor, NoisyActor, PixelEncoder, SquashedGaussianActor
 from drqv2_torchrl.networks.actors import Actor
 from drqv2_torchrl.networks.layers import NoTrunk, Trunk
-from drqv2_torchrl.runs.checkpoints import Checkpoints
-from drqv2_torchrl.runs.folder import RunFolder
 
 
 class Policy(nn.Module):
@@ -86,14 +83,3 @@ class Policy(nn.Module):
         if agent.base == "sac":
             return SquashedGaussianActor(*sizes)
         return NoisyActor(*sizes, agent.noise.clip)
-
-
-def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
-    """A run's `"latest"` or `"best"` policy, on the CPU."""
-    folder = RunFolder(Path(run_dir))
-    config = folder.read_config()
-    stored = Checkpoints(folder.checkpoints).load_policy(which)
-    policy = Policy(config, EnvShape(**stored["shape"]))
-    policy.load_state_dict(stored["weights"])
-    policy.frame = stored["frame"]
-    return policy.requires_grad_(False).eval()

@@ -8,56 +8,26 @@ from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 from torchrl.objectives.value.functional import generalized_advantage_estimate
 
-from drqv2_torchrl.agents.base import Agent, Setting
-from drqv2_torchrl.agents.optimising import Learner, RunningMeans, descend, fused_adam
+from drqv2_torchrl.agents.base import Agent, AgentContext
 from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.agents.ppo_learner import PPOLearner
 from drqv2_torchrl.config.schema import PPOConfig
+from drqv2_torchrl.hardware.memory import GIGABYTE
 from drqv2_torchrl.keys import ACTION, DONE, OBSERVATION_KEYS, REWARD, TERMINATED
-from drqv2_torchrl.losses import PPOLoss
-from drqv2_torchrl.networks import ValueCritic
 from drqv2_torchrl.networks.layers import mixed_precision
-from drqv2_torchrl.replay.placement import GIGABYTE
-
-_METRICS = ("loss_actor", "loss_value", "entropy", "ratio_error", "saturated_share")
-
-
-class PPOLearner(Learner):
-    def __init__(self, policy: Policy, setting: Setting) -> None:
-        config, device = setting.config.agent, setting.compute.device
-        assert isinstance(config, PPOConfig)
-        self._config = config
-        loss = PPOLoss(
-            policy.encoder,
-            policy.to(device).actor,  # type: ignore[arg-type]
-            ValueCritic(policy.make_trunk(), config.hidden_dim),
-            clip=config.clip,
-            value_weight=config.value_weight,
-            entropy_weight=config.entropy_weight,
-            observation_key=OBSERVATION_KEYS[setting.config.obs],
-            dtype=setting.compute.dtype,
-        ).to(device)
-        self._optimiser = fused_adam(loss.parameters(), config.lr, device)
-        self._means = RunningMeans(_METRICS, device)
-        super().__init__(loss, [self._optimiser], [self._means])
-
-    @torch.enable_grad()
-    def update(self, batch: TensorDictBase) -> None:
-        entries = self.loss(batch)
-        descend(self._optimiser, entries, self._config.max_grad_norm)
-        self._means.add(entries)
 
 
 class PPOAgent(Agent):
     learner: PPOLearner
 
-    def __init__(self, setting: Setting) -> None:
-        config = setting.config
+    def __init__(self, context: AgentContext) -> None:
+        config = context.config
         assert isinstance(config.agent, PPOConfig)
-        self._config, self._compute = config.agent, setting.compute
-        self._stopwatch, self._key = setting.stopwatch, OBSERVATION_KEYS[config.obs]
+        self._config, self._compute = config.agent, context.compute
+        self._stopwatch, self._key = context.stopwatch, OBSERVATION_KEYS[config.obs]
         self._first_update_step = config.steps(config.train.seed_frames)
-        self.policy = Policy(config, setting.shape)
-        self.learner = PPOLearner(self.policy, setting)
+        self.policy = Policy(config, context.shape)
+        self.learner = PPOLearner(self.policy, context)
 
         envs = config.train.num_envs
         self._rollout = self._make_rollout(envs, -(-config.agent.rollout_steps // envs))

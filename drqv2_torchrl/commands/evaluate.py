@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from drqv2_torchrl.agents.policy import Policy, load_policy
+from drqv2_torchrl.agents.loading import load_policy
+from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.commands.machine import choose_renderer
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.build import check_perturbable

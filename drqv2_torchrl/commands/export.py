@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from drqv2_torchrl.agents.policy import load_policy
+from drqv2_torchrl.agents.loading import load_policy
 from drqv2_torchrl.errors import missing_extra
 from drqv2_torchrl.storage.files import atomic
 

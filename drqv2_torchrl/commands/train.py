@@ -5,9 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from torchrl.checkpoint import StopOnSignal
-
-from drqv2_torchrl.agents import Setting, make_agent
+from drqv2_torchrl.agents import AgentContext, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.commands.machine import choose_renderer
 from drqv2_torchrl.config.schema import Config, OffPolicyConfig
@@ -16,7 +14,7 @@ from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import worker_count
 from drqv2_torchrl.hardware.device import choose_compute, tune_process
-from drqv2_torchrl.hardware.processes import stop_signals
+from drqv2_torchrl.hardware.signals import stop_requests
 from drqv2_torchrl.loop.trainer import Trainer
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
@@ -47,8 +45,8 @@ def train(config: Config, run_dir: Path) -> bool:
             return True
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
         workers = worker_count(config, compute.on_gpu) + config.train.num_envs - 1
-        setting = Setting(config, shape, compute, run_dir, workers, stopwatch, step)
-        agent = make_agent(setting)
+        context = AgentContext(config, shape, compute, run_dir, workers, stopwatch, step)
+        agent = make_agent(context)
         checkpoints.check_room(agent.replay_bytes)
         if state:
             agent.load(state["agent"], checkpoints.replay_folder)
@@ -56,13 +54,13 @@ def train(config: Config, run_dir: Path) -> bool:
         facts = {"frame": frame, **provenance(compute, renderer), "replay": agent.storage_note}
         record = folder.record_start(config, facts)
         with (
-            StopOnSignal(stop_signals()) as stop,
-            closing(Trainer(setting, agent, folder, state)) as trainer,
+            stop_requests() as stop,
+            closing(Trainer(context, agent, folder, state)) as trainer,
         ):
             if project := config.log.wandb_project:
                 trainer.log.mirror_to_wandb(project, record["run_id"], config.model_dump())
             _print_start(config, run_dir, facts)
-            is_complete = trainer.run(lambda: stop.requested)
+            is_complete = trainer.run(stop)
 
     _print_end(folder, trainer.frame, is_complete, stopwatch)
     return is_complete

@@ -56,13 +56,19 @@ def _defaults(env: str, agent: str, preset: str, obs: str) -> dict[str, Any]:
     return learning_settings(config.model_dump() | {"preset": preset})
 
 
+def changed_settings(stored: Config, wanted: Config) -> dict[str, tuple[Any, Any]]:
+    """The stored and the wanted value of each dotted key in which they differ."""
+    old, new = flatten(stored.model_dump()), flatten(wanted.model_dump())
+    return {key: (value, new.get(key)) for key, value in old.items() if value != new.get(key)}
+
+
 def changed_fixed_settings(stored: Config, wanted: Config) -> str:
     """Names the first few settings that differ although a run's state depends on them."""
-    old, new = flatten(stored.model_dump()), flatten(wanted.model_dump())
-    changed = [key for key in old if old[key] != new.get(key) and not is_operational(key)]
+    changes = changed_settings(stored, wanted)
+    keys = [key for key in changes if not is_operational(key)]
     # What the user typed comes before what follows from it.
-    changed.sort(key=lambda key: key not in ("env", "agent.name", "preset", "obs"))
-    return ", ".join(f"{key} is {old[key]}, not {new.get(key)}" for key in changed[:3])
+    keys.sort(key=lambda key: key not in ("env", "agent.name", "preset", "obs"))
+    return ", ".join(f"{key} is {changes[key][0]}, not {changes[key][1]}" for key in keys[:3])
 
 
 def with_overrides(stored: Config, given: Mapping[str, Any], keys: Iterable[str]) -> Config:

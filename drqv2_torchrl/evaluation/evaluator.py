@@ -10,7 +10,7 @@ from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player, Score
 from drqv2_torchrl.evaluation.pool import InlinePool, Stop, WorkerPool
-from drqv2_torchrl.hardware.processes import usable_cores
+from drqv2_torchrl.hardware.cores import usable_cores
 from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream, derive_seed
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 
-from drqv2_torchrl.hardware.processes import children_ignore_stop_signals
+from drqv2_torchrl.hardware.signals import blocked, stop_signals
 from drqv2_torchrl.storage.files import atomic
 
 FRAMES_PER_SECOND = 25
@@ -14,7 +14,7 @@ FRAMES_PER_SECOND = 25
 
 def write_video(path: Path, images: Sequence[np.ndarray]) -> None:
     height, width, _ = images[0].shape
-    with atomic(path) as partial, children_ignore_stop_signals():
+    with atomic(path) as partial, blocked(stop_signals()):
         writer = imageio_ffmpeg.write_frames(
             f"file:{partial}",  # without the prefix, ffmpeg reads "a:b" as a protocol
             (width, height),

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psutil
 
+GIGABYTE = 10**9
+
 # Per cgroup version: the folder, the limit's file and the memory.stat entry that cannot be evicted.
 _CGROUP_V2 = ("", "memory.max", "anon")
 _CGROUP_V1 = ("memory", "memory.limit_in_bytes", "total_rss")

@@ -3,34 +3,12 @@
 import multiprocessing
 import multiprocessing.resource_tracker
 import os
-import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 
-import psutil
-
-
-def usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
-def stop_signals() -> list[signal.Signals]:
-    """Those on which a run saves and exits. A hang-up is one, except under `nohup`."""
-    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-    return [signal.SIGINT, signal.SIGTERM, *hang_up]
-
-
-@contextmanager
-def children_ignore_stop_signals() -> Iterator[None]:
-    """Terminals and schedulers signal a whole job; its helpers must live until it has saved."""
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+from drqv2_torchrl.hardware.signals import blocked, stop_signals
 
 
 class Workers:
@@ -45,7 +23,7 @@ class Workers:
         multiprocessing.resource_tracker.ensure_running()
         before = set(multiprocessing.active_children())
         try:
-            with children_ignore_stop_signals():
+            with blocked(stop_signals()):
                 yield
         finally:
             self._processes |= set(multiprocessing.active_children()) - before
@@ -58,12 +36,15 @@ class Workers:
 
 def exit_with_parent() -> None:
     """In a spawned worker: end this process as soon as its parent ends, however that happens."""
-    parent = multiprocessing.parent_process()
-    if parent is None:
-        return
+    if parent := multiprocessing.parent_process():
+        exit_after(parent.join)
+
+
+def exit_after(wait: Callable[[], object]) -> None:
+    """End this process at once when `wait`, which runs in a thread of its own, returns."""
 
     def watch() -> None:
-        parent.join()
+        wait()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -12,7 +12,7 @@ import torch
 from tensordict import TensorDictBase
 from torch.utils._pytree import tree_leaves
 
-from drqv2_torchrl.agents import Agent, Setting
+from drqv2_torchrl.agents import Agent, AgentContext
 from drqv2_torchrl.envs.training import make_training_envs, observation_at
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
@@ -36,10 +36,10 @@ class Trainer:
     """One run, from the start or from the `state` that `agent` was loaded from. Close it after."""
 
     def __init__(
-        self, setting: Setting, agent: Agent, folder: RunFolder, state: RunState | None
+        self, context: AgentContext, agent: Agent, folder: RunFolder, state: RunState | None
     ) -> None:
-        self._config, self._shape, self._compute = setting.config, setting.shape, setting.compute
-        self._agent, self._folder, self._stopwatch = agent, folder, setting.stopwatch
+        self._config, self._shape, self._compute = context.config, context.shape, context.compute
+        self._agent, self._folder, self._stopwatch = agent, folder, context.stopwatch
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._key = OBSERVATION_KEYS[self._config.obs]
         self._render_size = agent.policy.render_size

@@ -12,9 +12,8 @@ from filelock import FileLock
 
 from drqv2_torchrl.config.schema import StorageChoice
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.memory import available_ram
+from drqv2_torchrl.hardware.memory import GIGABYTE, available_ram
 
-GIGABYTE = 10**9
 _GPU_RESERVE = 3 * GIGABYTE  # networks, activations and rendering
 _RAM_RESERVE = 3 * GIGABYTE
 _RAM_PER_WORKER = GIGABYTE

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware.memory import GIGABYTE
 from drqv2_torchrl.replay.storage import remove_unused_segments
 from drqv2_torchrl.runs.state import RunState, StoredPolicy
 from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
@@ -40,8 +41,9 @@ class Checkpoints:
         needed, free = replay_bytes - stored, shutil.disk_usage(self.folder.parent).free
         if needed > free:
             raise UserError(
-                f"checkpoints of the replay need {needed / 1e9:.1f} GB, but {self.folder.parent} "
-                f"has {free / 1e9:.1f} GB free; lower replay.capacity or choose another run_dir"
+                f"checkpoints of the replay need {needed / GIGABYTE:.1f} GB, but "
+                f"{self.folder.parent} has {free / GIGABYTE:.1f} GB free; "
+                "lower replay.capacity or choose another run_dir"
             )
 
     def save(self, frame: int, state: RunState, keep: int) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from drqv2_torchrl import __version__
+from drqv2_torchrl.hardware.cores import usable_cores
 from drqv2_torchrl.hardware.device import Compute
-from drqv2_torchrl.hardware.processes import usable_cores
+from drqv2_torchrl.version import __version__
 
 _PACKAGES = ("torch", "torchrl", "tensordict", "dm_control", "mujoco", "numpy")
 

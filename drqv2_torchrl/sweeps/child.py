@@ -9,13 +9,15 @@ import sys
 import threading
 import traceback
 
+from drqv2_torchrl.hardware.processes import exit_after
+from drqv2_torchrl.hardware.signals import stop_signals
 from drqv2_torchrl.short_errors import USERS_ERRORS, cause_of
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.shares import Share
 
 # submitit has Slurm announce a time limit with one of these, to every process of the job.
 REQUEUE_SIGNALS = {signal.SIGUSR1, signal.SIGUSR2}
-STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, *REQUEUE_SIGNALS}
+STOP_SIGNALS = {*stop_signals(), *REQUEUE_SIGNALS}
 
 
 def main() -> None:
@@ -23,7 +25,7 @@ def main() -> None:
     if share.cpus and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, share.cpus)
     _stop_once_on_signals(job)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_after(lambda: os.read(sys.stdin.fileno(), 1))
     _train(job, share)
 
 
@@ -56,11 +58,6 @@ def _stop_once_on_signals(job: Job) -> None:
     multiprocessing.resource_tracker.ensure_running()
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     threading.Thread(target=pass_on_the_first, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,8 +16,11 @@ from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from drqv2_torchrl.hardware.cores import physical_cores
+from drqv2_torchrl.hardware.processes import exit_after
+from drqv2_torchrl.hardware.signals import stop_requests, stop_signals
 from drqv2_torchrl.sweeps.job import Job
-from drqv2_torchrl.sweeps.shares import Share, physical_cores, share_out
+from drqv2_torchrl.sweeps.shares import Share, share_out
 from drqv2_torchrl.sweeps.supervisor import POLL_SECONDS, supervise
 
 _CORES_PER_RUN = 4
@@ -36,7 +38,7 @@ class LocalTask:
     def __call__(self, _: DictConfig) -> None:
         if os.getpid() != self.sweep_pid:
             _exit_with(self.sweep_pid)
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in stop_signals():
                 signal.signal(number, lambda *_: self.stop())
         if not self.is_stopping():
             with self._free_share() as share:
@@ -64,26 +66,18 @@ class LocalTask:
 
 @contextmanager
 def local_task(jobs: list[Job], launcher: DictConfig) -> Iterator[LocalTask]:
-    """Inside, a first Ctrl-C or SIGTERM has the runs save, and a second ends them at once."""
+    """Inside, a first stop signal has the runs save, and a second ends them at once."""
 
-    def on_signal(number: int, _: object) -> None:
-        if signals_seen:
-            sys.exit("interrupted; the runs resume from their last checkpoints")
-        signals_seen.append(number)
+    def stop() -> None:
         task.stop()
         with suppress(OSError):  # print() fails in a handler that interrupts a print()
             os.write(sys.stderr.fileno(), b"Stopping: the runs save first. Ctrl-C again to quit.\n")
 
-    signals_seen: list[int] = []
     with tempfile.TemporaryDirectory(prefix="drqv2-sweep-") as scratch:
         Path(scratch, "go_on").touch()
         task = LocalTask(jobs, _shares(launcher, len(jobs)), Path(scratch), os.getpid())
-        handlers = {n: signal.signal(n, on_signal) for n in (signal.SIGINT, signal.SIGTERM)}
-        try:
+        with stop_requests(stop):
             yield task
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
 
 
 def _shares(launcher: DictConfig, job_count: int) -> list[Share]:
@@ -105,11 +99,10 @@ def _shares(launcher: DictConfig, job_count: int) -> list[Share]:
 def _exit_with(pid: int) -> None:
     """A launcher's workers would go on through their queue after the sweep was killed."""
 
-    def watch() -> None:
+    def wait() -> None:
         with suppress(psutil.NoSuchProcess):
             sweep = psutil.Process(pid)
             while sweep.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(POLL_SECONDS)
-        os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    exit_after(wait)

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
-from drqv2_torchrl.config.compose import flatten
+from drqv2_torchrl.config.method import changed_settings
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.sweeps.job import Job
@@ -37,8 +37,6 @@ def print_end(plan: Plan) -> None:
 def _earlier_settings(job: Job) -> str:
     """Those that differ in the job's folder. Its device is whichever slot was free."""
     with suppress(UserError):  # no run yet, or a damaged one, which its job will report
-        stored = flatten(RunFolder(job.folder).read_config().model_dump())
-        wanted = flatten(job.config.model_dump())
-        changed = [key for key in stored if key != "device" and stored[key] != wanted.get(key)]
-        return ", ".join(f"{key}={stored[key]}" for key in changed)
+        changes = changed_settings(RunFolder(job.folder).read_config(), job.config)
+        return ", ".join(f"{key}={old}" for key, (old, _) in changes.items() if key != "device")
     return ""

@@ -1,10 +1,8 @@
 """How runs that train side by side divide a machine."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from drqv2_torchrl.config.schema import Config
 
@@ -39,13 +37,3 @@ def share_out(slots: int, gpus: int, cores: Sequence[Sequence[int]]) -> list[Sha
         cpus = [cpu for core in own for cpu in core]
         shares.append(Share(slot % gpus if gpus else None, cpus, threads))
     return shares
-
-
-def physical_cores(topology: Path = Path("/sys/devices/system/cpu")) -> list[list[int]]:
-    """The CPUs this process may use, with the hyperthreads of a core together."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = defaultdict(list)
-    for cpu in sorted(os.sched_getaffinity(0)) if has_affinity else range(os.cpu_count() or 1):
-        siblings = topology / f"cpu{cpu}/topology/thread_siblings_list"
-        cores[siblings.read_text() if siblings.exists() else cpu].append(cpu)
-    return list(cores.values())

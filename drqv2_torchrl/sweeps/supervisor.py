@@ -11,10 +11,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO
 
+from drqv2_torchrl.hardware.signals import blocked, handled
 from drqv2_torchrl.short_errors import cause_of
 from drqv2_torchrl.sweeps import child
 from drqv2_torchrl.sweeps.job import Job
@@ -27,29 +28,16 @@ def supervise(
     job: Job, share: Share, is_stopping: Callable[[], bool], seconds_to_save: float = math.inf
 ) -> None:
     """Leaves the job's outcome in its folder."""
+    # submitit's handler requeues the job and exits at once, which must wait for the saving.
+    requeue_signals = [n for n in child.REQUEUE_SIGNALS if callable(signal.getsignal(n))]
+    held: list[int] = []
     try:
-        with _requeue_held_back() as held:
+        with handled(requeue_signals, held.append):
             _run(job, share, lambda: bool(held) or is_stopping(), seconds_to_save)
         if held and job.status == "stopped":
             signal.raise_signal(held[0])
     except Exception as error:  # also submitit's, when it will requeue no more
         job.record("failed", cause_of(error))
-
-
-@contextmanager
-def _requeue_held_back() -> Iterator[list[int]]:
-    """submitit's handler requeues the job and exits at once, which must wait for the saving."""
-    held: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda received, _: held.append(received))
-        for number in child.REQUEUE_SIGNALS
-        if callable(signal.getsignal(number))
-    }
-    try:
-        yield held
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _run(job: Job, share: Share, is_stopping: Callable[[], bool], seconds_to_save: float) -> None:
@@ -73,9 +61,7 @@ def _run(job: Job, share: Share, is_stopping: Callable[[], bool], seconds_to_sav
 
 
 def _start(job: Job, share: Share, log: BinaryIO) -> subprocess.Popen[bytes]:
-    # The child inherits the mask, so no signal reaches it before it can handle one.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, child.STOP_SIGNALS)
-    try:
+    with blocked(child.STOP_SIGNALS):  # none may reach the child before it can handle one
         process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-m", child.__name__, job.name],  # the name is for `ps`
             env=os.environ | share.variables,
@@ -83,8 +69,6 @@ def _start(job: Job, share: Share, log: BinaryIO) -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
         )
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     assert process.stdin
     process.stdin.write(pickle.dumps((job, share)))
     process.stdin.flush()

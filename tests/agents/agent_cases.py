@@ -6,7 +6,7 @@ import pytest
 import torch
 from tensordict import TensorDict
 
-from drqv2_torchrl.agents import Setting
+from drqv2_torchrl.agents import AgentContext
 from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.augmentations import make_pipeline
@@ -37,52 +37,52 @@ def repeatable():
         yield
 
 
-def make_setting(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
+def make_context(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
     config = _load_config((*size, *overrides))
     side = make_pipeline(config.aug, config.obs, config.image_size).render_size(config.image_size)
     observation = [9, side, side] if config.obs == "pixels" else [STATE_DIM]
     shape = EnvShape(observation, [-1.0] * ACTION_DIM, [1.0] * ACTION_DIM, episode_steps=None)
-    return Setting(config, shape, Compute(torch.device(device), dtype))
+    return AgentContext(config, shape, Compute(torch.device(device), dtype))
 
 
-def make_learner(setting):
-    policy = Policy(setting.config, setting.shape)
-    return policy, OffPolicyLearner(policy, setting.compute)
+def make_learner(context):
+    policy = Policy(context.config, context.shape)
+    return policy, OffPolicyLearner(policy, context.compute)
 
 
-def observations(setting, *batch):
-    shape = (*batch, *setting.shape.observation)
-    if setting.config.obs == "state":
+def observations(context, *batch):
+    shape = (*batch, *context.shape.observation)
+    if context.config.obs == "state":
         return torch.randn(shape)
     return torch.randint(256, shape, dtype=torch.uint8)
 
 
-def replay_batch(setting):
-    size, key = setting.config.agent.batch_size, OBSERVATION_KEYS[setting.config.obs]
+def replay_batch(context):
+    size, key = context.config.agent.batch_size, OBSERVATION_KEYS[context.config.obs]
     entries = {
-        key: observations(setting, size),
+        key: observations(context, size),
         "action": torch.rand(size, ACTION_DIM) * 2 - 1,
-        ("next", key): observations(setting, size),
+        ("next", key): observations(context, size),
         ("next", "reward"): torch.rand(size, 1),
         ("next", "discount"): torch.tensor([0.97, 0.0, 0.99, 0.98]).repeat(size // 4)[:, None],
     }
-    return TensorDict(entries, [size]).to(setting.compute.device)
+    return TensorDict(entries, [size]).to(context.compute.device)
 
 
-def play(agent, setting, steps, ends=None, after_acting=lambda step: None):
+def play(agent, context, steps, ends=None, after_acting=lambda step: None):
     """Drive `agent` as the training loop does, and return the `[environments, time]` transitions.
 
     `ends` maps (environment, time) to "terminated" or "truncated".
     """
-    envs, key = setting.config.train.num_envs, OBSERVATION_KEYS[setting.config.obs]
-    played, current = [], observations(setting, envs)
+    envs, key = context.config.train.num_envs, OBSERVATION_KEYS[context.config.obs]
+    played, current = [], observations(context, envs)
     for time in range(steps // envs):
         action = agent.act(current, time * envs)
         after_acting(time * envs)
         kinds = [(ends or {}).get((env, time)) for env in range(envs)]
         done = torch.tensor([kind is not None for kind in kinds])
         following = {
-            key: observations(setting, envs),
+            key: observations(context, envs),
             "reward": torch.rand(envs, 1),
             "done": done[:, None],
             "terminated": torch.tensor([[kind == "terminated"] for kind in kinds]),
@@ -90,7 +90,7 @@ def play(agent, setting, steps, ends=None, after_acting=lambda step: None):
         played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
         agent.observe(played[-1].unsqueeze(1), time * envs)
         current = following[key].clone()
-        current[done] = observations(setting, int(done.sum()))
+        current[done] = observations(context, int(done.sum()))
     return torch.stack(played, dim=1)
 
 

@@ -5,8 +5,8 @@ import torch
 from agent_cases import (
     DEVICES,
     OFF_POLICY,
+    make_context,
     make_learner,
-    make_setting,
     observations,
     relative_error,
     repeatable,  # noqa: F401
@@ -29,18 +29,18 @@ def gradients(module, loss):
 
 
 def test_a_drqv2_update_encodes_twice_and_only_once_with_a_gradient():
-    setting = make_setting()
-    policy, learner = make_learner(setting)
+    context = make_context()
+    policy, learner = make_learner(context)
     features = record_outputs(policy.encoder)
-    learner.update(replay_batch(setting))
+    learner.update(replay_batch(context))
     assert sorted((len(each), each.requires_grad) for each in features) == [(8, False), (8, True)]
 
 
 @pytest.mark.parametrize("agent", OFF_POLICY)
 def test_each_loss_reaches_only_its_own_weights_even_when_summed(agent):
-    setting = make_setting(agent, "aug=none")
-    loss = make_learner(setting)[1].loss
-    losses = {k: v for k, v in loss(replay_batch(setting)).items() if k.startswith("loss_")}
+    context = make_context(agent, "aug=none")
+    loss = make_learner(context)[1].loss
+    losses = {k: v for k, v in loss(replay_batch(context)).items() if k.startswith("loss_")}
     trained = {
         "loss_qvalue": {"encoder", "critic"},
         "loss_actor": {"actor"},
@@ -57,7 +57,7 @@ def test_each_loss_reaches_only_its_own_weights_even_when_summed(agent):
 
 @pytest.mark.parametrize("agent", ["agent=drqv2", "agent=rad_sac"])
 def test_weights_start_orthogonal_and_targets_start_equal(agent):
-    loss = make_learner(make_setting(agent))[1].loss
+    loss = make_learner(make_context(agent))[1].loss
     layers = [layer for layer in loss.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     assert len(layers) >= 4 + 4 + 7 + 7
     for layer in layers:
@@ -75,7 +75,7 @@ def test_weights_start_orthogonal_and_targets_start_equal(agent):
 
 
 def test_acting_noise_is_unclipped_and_the_losses_noise_is_clipped():
-    actor = make_learner(make_setting("obs=state"))[0].actor
+    actor = make_learner(make_context("obs=state"))[0].actor
     features = torch.zeros(5000, 7)  # with zero biases the action is 0, so only noise is left
     actor.std.fill_(0.25)
     acting, in_loss = actor.explore(features), actor.sample(features).action
@@ -87,7 +87,7 @@ def test_acting_noise_is_unclipped_and_the_losses_noise_is_clipped():
 
 
 def test_the_gradient_passes_straight_through_the_clamp():
-    actor = make_learner(make_setting("obs=state"))[0].actor
+    actor = make_learner(make_context("obs=state"))[0].actor
     nn.init.constant_(actor.head.output.bias, 1.5)
     sample = actor.sample(torch.zeros(100, 7))
     assert sample.action.max() == 1
@@ -97,7 +97,7 @@ def test_the_gradient_passes_straight_through_the_clamp():
 
 def test_the_saturation_penalty_pulls_a_stuck_actor_back():
     def pull(penalty):
-        loss = make_learner(make_setting("obs=state", f"agent.saturation_penalty={penalty}"))[
+        loss = make_learner(make_context("obs=state", f"agent.saturation_penalty={penalty}"))[
             1
         ].loss
         bias = nn.init.constant_(loss.actor.head.output.bias, 20.0)
@@ -115,9 +115,9 @@ def test_bfloat16_stays_close_and_keeps_values_in_float32(agent, device):
     results = []
     for dtype in (torch.float32, torch.bfloat16):
         torch.manual_seed(0)
-        setting = make_setting(agent, "agent.batch_size=32", device=device, dtype=dtype)
-        policy, learner = make_learner(setting)
-        loss, batch = learner.loss, replay_batch(setting)
+        context = make_context(agent, "agent.batch_size=32", device=device, dtype=dtype)
+        policy, learner = make_learner(context)
+        loss, batch = learner.loss, replay_batch(context)
         # bfloat16 would round Q values this large to whole numbers.
         for head in (*loss.critic.heads, *loss.target_critic.heads):
             nn.init.constant_(head.output.bias, 200.0)
@@ -128,7 +128,7 @@ def test_bfloat16_stays_close_and_keeps_values_in_float32(agent, device):
         entries = loss(batch)
         assert {each.dtype for each in features} == {dtype}
         target = loss.td_target(*(batch["next", key] for key in ("pixels", "reward", "discount")))
-        action = policy(observations(setting, 4).to(device))
+        action = policy(observations(context, 4).to(device))
         assert {each.dtype for each in (*values, *entries.values(), target, action)} == {
             torch.float32
         }

@@ -12,8 +12,8 @@ from agent_cases import (
     HIDDEN,
     OFF_POLICY,
     Twins,
+    make_context,
     make_learner,
-    make_setting,
     repeatable,  # noqa: F401
     replay_batch,
 )
@@ -92,13 +92,13 @@ def make_plain(agent, policy, learner, device, **sizes):
     return plain, Twins(learner, parts, optimisers)
 
 
-def check_updates(agent, setting, updates, **sizes):
-    config, key = setting.config, OBSERVATION_KEYS[setting.config.obs]
-    policy, learner = make_learner(setting)
-    plain, twins = make_plain(agent, policy, learner, setting.compute.device, **sizes)
+def check_updates(agent, context, updates, **sizes):
+    config, key = context.config, OBSERVATION_KEYS[context.config.obs]
+    policy, learner = make_learner(context)
+    plain, twins = make_plain(agent, policy, learner, context.compute.device, **sizes)
     draws, views = record_draws(policy), 2 if agent == "agent=drq" else 1
     for update in range(updates):
-        batch, noise, step = replay_batch(setting), torch.randn(1000), 25_000 * update
+        batch, noise, step = replay_batch(context), torch.randn(1000), 25_000 * update
         if agent not in SAC_SETTINGS:
             policy.actor.std.fill_(config.agent.noise.std(step))
         draws.clear()
@@ -126,11 +126,11 @@ def check_updates(agent, setting, updates, **sizes):
 @pytest.mark.parametrize("obs", ["pixels", "state"])
 @pytest.mark.parametrize("agent", OFF_POLICY)
 def test_updates_equal_the_plain_version(agent, obs, device):
-    setting = make_setting(agent, f"obs={obs}", device=device)
+    context = make_context(agent, f"obs={obs}", device=device)
     features = FEATURES if obs == "pixels" else None
-    check_updates(agent, setting, 6, feature_dim=features, hidden_dim=HIDDEN)
+    check_updates(agent, context, 6, feature_dim=features, hidden_dim=HIDDEN)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_drqv2_equals_the_plain_version_at_the_papers_size(device):
-    check_updates("agent=drqv2", make_setting(device=device, size=["agent.batch_size=4"]), 3)
+    check_updates("agent=drqv2", make_context(device=device, size=["agent.batch_size=4"]), 3)

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
-from agent_cases import make_setting, observations, play, repeatable  # noqa: F401
+from agent_cases import make_context, observations, play, repeatable  # noqa: F401
 
 from drqv2_torchrl.agents import OffPolicyAgent
 
 
 def make_agent(*overrides):
-    setting = make_setting("obs=state", *overrides)
-    return OffPolicyAgent(setting), setting
+    context = make_context("obs=state", *overrides)
+    return OffPolicyAgent(context), context
 
 
 def record_updates(monkeypatch):
@@ -26,9 +26,9 @@ def record_updates(monkeypatch):
     ("name", "random_steps"), [("drqv2", 2000), ("drq", 1000), ("rad_sac", 1000)]
 )
 def test_the_first_steps_are_uniform_and_ignore_the_actor(name, random_steps):
-    agent, setting = make_agent(f"agent={name}")
+    agent, context = make_agent(f"agent={name}")
     torch.nn.init.constant_(agent.policy.actor.head.output.bias[:3], 5.0)
-    states = observations(setting, 2000)
+    states = observations(context, 2000)
     random = agent.act(states, random_steps - 1).flatten().sort().values
     assert (random - torch.linspace(-1, 1, len(random))).abs().max() < 0.06
     assert agent.act(states, random_steps).mean() > 0.5
@@ -53,11 +53,11 @@ def test_sigma_falls_from_one_to_a_tenth_over_steps(task, end):
 )
 def test_updates_start_and_repeat_as_in_the_papers(name, first, with_actor, monkeypatch):
     updates = record_updates(monkeypatch)
-    agent, setting = make_agent(f"agent={name}")
-    play(agent, setting, 5)
+    agent, context = make_agent(f"agent={name}")
+    play(agent, context, 5)
     for step, expected in enumerate([None] * 4 + with_actor, start=first - 4):
         updates.clear()
-        agent.act(observations(setting, 1), step)
+        agent.act(observations(context, 1), step)
         assert updates == ([] if expected is None else [expected]), step
 
 
@@ -77,8 +77,8 @@ def test_updates_wait_for_the_first_window(monkeypatch):
 
 
 def test_the_replay_holds_the_played_actions_and_scaled_n_step_rewards():
-    agent, setting = make_agent("agent.reward_scale=0.5")
-    played, window = play(agent, setting, 4)[0], agent.replay.storage[1]
+    agent, context = make_agent("agent.reward_scale=0.5")
+    played, window = play(agent, context, 4)[0], agent.replay.storage[1]
     discounted = played["next", "reward"][1:, 0] @ torch.tensor([1, 0.99, 0.99**2])
     assert window["next", "reward"].item() == pytest.approx(0.5 * discounted.item())
     assert window["next", "discount"].item() == pytest.approx(0.99**3)

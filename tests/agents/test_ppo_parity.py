@@ -8,7 +8,7 @@ from agent_cases import (
     FEATURES,
     HIDDEN,
     Twins,
-    make_setting,
+    make_context,
     observations,
     play,
     repeatable,  # noqa: F401
@@ -24,18 +24,18 @@ NEVER_LEARNS = "train.seed_frames=100000"
 
 
 def make_agent(*overrides, **options):
-    setting = make_setting("agent=rad_ppo", *overrides, **options)
-    return PPOAgent(setting), setting
+    context = make_context("agent=rad_ppo", *overrides, **options)
+    return PPOAgent(context), context
 
 
-def make_plain(agent, setting):
-    config = setting.config.agent
+def make_plain(agent, context):
+    config = context.config.agent
     names = ("lr", "clip", "value_weight", "entropy_weight", "max_grad_norm")
     plain = PlainPPO(
         agent.policy.seen_shape,
         ACTION_DIM,
-        setting.compute.device,
-        feature_dim=FEATURES if setting.config.obs == "pixels" else None,
+        context.compute.device,
+        feature_dim=FEATURES if context.config.obs == "pixels" else None,
         hidden_dim=HIDDEN,
         **{name: getattr(config, name) for name in names},
     )
@@ -50,10 +50,10 @@ def make_plain(agent, setting):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("obs", ["pixels", "state"])
 def test_updates_equal_the_plain_version(obs, device):
-    agent, setting = make_agent(f"obs={obs}", "aug=none", "agent.entropy_weight=0.1", device=device)
-    plain, twins = make_plain(agent, setting)
+    agent, context = make_agent(f"obs={obs}", "aug=none", "agent.entropy_weight=0.1", device=device)
+    plain, twins = make_plain(agent, context)
     for _ in range(4):
-        seen, action = observations(setting, 32).to(device), torch.randn(32, ACTION_DIM).to(device)
+        seen, action = observations(context, 32).to(device), torch.randn(32, ACTION_DIM).to(device)
         spread, advantage, value_target = torch.randn(3, 32).to(device)
         with torch.no_grad():  # ratios inside the clip and on both sides of it
             log_prob = plain.evaluate(seen)[0].log_prob(action).sum(-1) + 0.3 * spread
@@ -74,12 +74,12 @@ def test_updates_equal_the_plain_version(obs, device):
 @pytest.mark.parametrize("envs", [1, 3])
 def test_advantages_equal_the_plain_version(envs, obs, device):
     sizes = f"train.num_envs={envs}", f"agent.rollout_steps={10 * envs}"
-    agent, setting = make_agent(f"obs={obs}", "aug=none", NEVER_LEARNS, *sizes, device=device)
-    plain, _ = make_plain(agent, setting)
+    agent, context = make_agent(f"obs={obs}", "aug=none", NEVER_LEARNS, *sizes, device=device)
+    plain, _ = make_plain(agent, context)
     # The second rollout is checked, so the first must leave nothing behind.
     ends = {(0, 4): "terminated", (0, 12): "terminated", (0, 16): "truncated"}
     ends |= {(1, 10): "truncated", (1, 19): "terminated", (2, 16): "terminated"}
-    played = play(agent, setting, 20 * envs, ends | {(2, 19): "truncated"})[:, 10:]
+    played = play(agent, context, 20 * envs, ends | {(2, 19): "truncated"})[:, 10:]
 
     key, advantages, values = OBSERVATION_KEYS[obs], [], []
     for steps in played.to(device):
@@ -88,7 +88,7 @@ def test_advantages_equal_the_plain_version(envs, obs, device):
         reward, terminated, done = (
             steps["next", name][:, 0] for name in ("reward", "terminated", "done")
         )
-        reward = reward * setting.config.agent.reward_scale
+        reward = reward * context.config.agent.reward_scale
         advantages.append(gae(reward, value, next_value, terminated, done, 0.99, 0.95))
         values.append(value)
     advantage, result = torch.stack(advantages), agent.with_advantages()
@@ -101,10 +101,10 @@ def test_advantages_equal_the_plain_version(envs, obs, device):
 
 
 def test_an_abandoned_episode_takes_no_credit_from_the_next():
-    agent, setting = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
-    reward = play(agent, setting, 3)["next", "reward"][0, 2] * setting.config.agent.reward_scale
+    agent, context = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
+    reward = play(agent, context, 3)["next", "reward"][0, 2] * context.config.agent.reward_scale
     agent.abandon_episode(0)
-    play(agent, setting, 3)
+    play(agent, context, 3)
     last = agent.with_advantages()[0, 2]
     torch.testing.assert_close(last["value_target"], reward + 0.99 * last["value"])
 
@@ -113,20 +113,20 @@ def test_an_abandoned_episode_takes_no_credit_from_the_next():
 @pytest.mark.parametrize("aug", AUGMENTATIONS)
 def test_the_ratio_is_one_before_the_first_gradient_step(aug, dtype):
     overrides = f"aug={aug}", f"obs={AUGMENTATIONS[aug].observes}", "agent.epochs=1"
-    agent, setting = make_agent(*overrides, "agent.rollout_steps=8", dtype=dtype)
+    agent, context = make_agent(*overrides, "agent.rollout_steps=8", dtype=dtype)
     with torch.no_grad():  # a new actor is so near zero that it would ignore what it sees
         agent.policy.actor.head.output.weight *= 100
-    played, key = play(agent, setting, 8), OBSERVATION_KEYS[setting.config.obs]
+    played, key = play(agent, context, 8), OBSERVATION_KEYS[context.config.obs]
     assert agent.learner.take_metrics()["ratio_error"] < (1e-5 if dtype == torch.float32 else 2e-3)
     unaugmented = agent.policy.augmentation.for_acting(played[key][0])
     assert not torch.equal(agent.with_advantages()[key][0], unaugmented)
 
 
 def test_each_epoch_uses_every_step_once():
-    agent, setting = make_agent("obs=state", "agent.rollout_steps=20", "agent.epochs=3")
+    agent, context = make_agent("obs=state", "agent.rollout_steps=20", "agent.epochs=3")
     batches = []
     agent.learner.update = lambda batch: batches.append(batch["observation"][:, 0])
-    played = play(agent, setting, 20)["observation"][0, :, 0]
+    played = play(agent, context, 20)["observation"][0, :, 0]
     assert [len(batch) for batch in batches] == [8, 8, 4] * 3
     epochs = torch.cat(batches).view(3, 20)
     assert torch.equal(epochs.sort().values, played.sort().values.expand(3, 20))

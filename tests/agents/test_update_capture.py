@@ -6,8 +6,8 @@ import pytest
 import torch
 from agent_cases import (
     OFF_POLICY,
+    make_context,
     make_learner,
-    make_setting,
     needs_gpu,
     play,
     relative_error,
@@ -49,13 +49,13 @@ def meta_as_gpu(monkeypatch):
 
 @pytest.mark.parametrize("overrides", [*OFF_POLICY, "agent=rad_sac obs=state"])
 def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu):
-    setting = make_setting(*overrides.split(), device="meta")
-    policy = Policy(setting.config, setting.shape)
-    learner = OffPolicyLearner(policy, setting.compute)
-    agent = OffPolicyAgent(make_setting(*overrides.split()))
-    play(agent, setting, 6)
+    context = make_context(*overrides.split(), device="meta")
+    policy = Policy(context.config, context.shape)
+    learner = OffPolicyLearner(policy, context.compute)
+    agent = OffPolicyAgent(make_context(*overrides.split()))
+    play(agent, context, 6)
     filled = agent.replay.storage
-    channels, *sides = setting.shape.observation
+    channels, *sides = context.shape.observation
     renders = torch.empty(
         (50, channels // filled.frame_stack, *sides), dtype=policy.input_dtype, device="meta"
     )
@@ -87,12 +87,12 @@ def test_each_loss_traces_as_one_graph(agent, monkeypatch):
     metrics = []
     for compiled in (False, True):
         torch.manual_seed(0)
-        setting = make_setting(agent, f"train.compile={compiled}")
-        policy, learner = make_learner(setting)
+        context = make_context(agent, f"train.compile={compiled}")
+        policy, learner = make_learner(context)
         for sigma in (1.0, 0.5, 0.1):
             if agent == "agent=drqv2":
                 policy.actor.std.fill_(sigma)
-            learner.update(replay_batch(setting))
+            learner.update(replay_batch(context))
         metrics.append(learner.take_metrics())
     assert len(graphs) == 2
     assert metrics[1] == pytest.approx(metrics[0], abs=1e-3)
@@ -116,7 +116,7 @@ def test_cuda_graphs_give_the_eager_result(overrides, dtype, storage, monkeypatc
 
     def train(graphs):
         # The replay grows, then wraps, and σ falls, all long after the captures.
-        setting = make_setting(
+        context = make_context(
             *overrides.split(),
             *("replay.capacity=30", f"replay.storage={storage}", f"train.cuda_graphs={graphs}"),
             *("train.seed_frames=0", "agent.random_steps=4", "agent.update_every_steps=1"),
@@ -125,11 +125,11 @@ def test_cuda_graphs_give_the_eager_result(overrides, dtype, storage, monkeypatc
             dtype=dtype,
         )
         torch.manual_seed(0)
-        agent = OffPolicyAgent(setting)
+        agent = OffPolicyAgent(context)
         assert agent.replay.storage.device.type == {"gpu": "cuda", "ram": "cpu"}[storage]
         weights = dict(agent.learner.loss.named_parameters())
         before = {name: weight.detach().clone() for name, weight in weights.items()}
-        actions = play(agent, setting, 40, ends={(0, 17): "terminated"})["action"]
+        actions = play(agent, context, 40, ends={(0, 17): "terminated"})["action"]
         changes = {name: weight.detach() - before[name] for name, weight in weights.items()}
         return actions, changes, agent.learner.take_metrics()
 

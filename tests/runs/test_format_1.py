@@ -9,7 +9,7 @@ import torch
 from tiny_runs import rows
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.agents import Setting, make_agent
+from drqv2_torchrl.agents import AgentContext, make_agent
 from drqv2_torchrl.analysis import iqm
 from drqv2_torchrl.commands.train import train
 from drqv2_torchrl.config.method import with_overrides
@@ -29,7 +29,7 @@ def fingerprint(folder):
         blank = policy.blank_observations(1)
         pattern = (torch.arange(blank.numel()) * 7 % 256).byte().view_as(blank)
         found[which] = policy(pattern).item()
-    agent = make_agent(Setting(policy.config, policy.shape, choose_compute("cpu", "float32")))
+    agent = make_agent(AgentContext(policy.config, policy.shape, choose_compute("cpu", "float32")))
     checkpoints = Checkpoints(folder / "checkpoints")
     agent.load(checkpoints.load_latest("agent"), checkpoints.replay_folder)
     state = agent.learner.state_dict()

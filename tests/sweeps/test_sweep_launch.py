@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from drqv2_torchrl.sweeps.shares import physical_cores
+from drqv2_torchrl.hardware.cores import physical_cores
 
 ROOT = Path(__file__).parents[2]
 TINY = [

@@ -5,8 +5,9 @@ import torch
 from omegaconf import OmegaConf
 
 from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.hardware.cores import physical_cores
 from drqv2_torchrl.sweeps import local
-from drqv2_torchrl.sweeps.shares import Share, physical_cores, share_out
+from drqv2_torchrl.sweeps.shares import Share, share_out
 
 EIGHT_CORES = [[core, core + 8] for core in range(8)]
 
