@@ -7,15 +7,15 @@ train:
   seed_frames: ${frames:${agent.random_steps}}
 
 replay:
-  capacity: 100000
+  capacity: ${task:replay_capacity,100000}
 
 agent:
   name: drq
-  lr: 1e-3
-  batch_size: 128
+  lr: ${task:lr,1e-3}
+  batch_size: ${task:batch_size,128}
   center_pixels: false
   base: sac
-  nstep: 1
+  nstep: ${task:nstep,1}
   random_steps: 1000
   update_every_steps: 1
   actor_every_updates: 2

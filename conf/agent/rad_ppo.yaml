@@ -3,13 +3,13 @@ aug: ${by_obs:crop,none}
 
 agent:
   name: rad_ppo
-  lr: 3e-4
-  batch_size: 128
+  lr: ${task:lr,3e-4}
+  batch_size: ${task:batch_size,128}
   discount: 0.99
   reward_scale: 0.05
   conv_strides: [2, 1, 1, 1]
   center_pixels: true
-  feature_dim: 50
+  feature_dim: ${task:feature_dim,50}
   trunk_tanh: true
   hidden_dim: 256
 

@@ -7,7 +7,6 @@ aug: ${by_obs:crop,amplitude_scale}
 
 agent:
   name: rad_sac
-  lr: ${task:lr,1e-3}
   trunk_tanh: false
   views: 1
   trunk_tau: 0.05

@@ -13,7 +13,7 @@ from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.agents.ppo_learner import PPOLearner
 from drqv2_torchrl.config.schema import PPOConfig
 from drqv2_torchrl.hardware.memory import GIGABYTE
-from drqv2_torchrl.keys import ACTION, DONE, OBSERVATION_KEYS, REWARD, TERMINATED
+from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, OBSERVATION_KEYS, REWARD, TERMINATED
 from drqv2_torchrl.networks.layers import mixed_precision
 
 
@@ -46,6 +46,11 @@ class PPOAgent(Agent):
         now["reward"].copy_(latest[REWARD] * self._config.reward_scale)
         now["done"].copy_(latest[DONE])
         now["terminated"].copy_(latest[TERMINATED])
+        if latest[DIVERGED].any():
+            # Its outcome is unknown. Ending with just its expected value, it has no advantage.
+            diverged = self._compute.upload(latest[DIVERGED])
+            now["reward"].copy_(now["value"].where(diverged, now["reward"]))
+            now["terminated"].logical_or_(diverged)
         self._time += 1
         is_full = self._time == self._rollout.shape[1]
         # Elsewhere the next step's own value serves.

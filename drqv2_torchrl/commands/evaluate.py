@@ -17,6 +17,7 @@ from drqv2_torchrl.envs.build import check_perturbable
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
 from drqv2_torchrl.evaluation.player import Score
+from drqv2_torchrl.hardware.cores import usable_cores
 from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream
@@ -31,13 +32,15 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
     choose_renderer(config, choose_compute(config.device))
     out = run_dir / "evaluations"
     out.mkdir(exist_ok=True)
+    name = f"{which}_frame{policy.frame}_seed{config.seed}_{config.eval.episodes}episodes"
     # Each change alone, on the same episodes as the clean score.
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
         condition = kinds[0] if kinds else "clean"
-        stem = out / f"{which}_{condition}"
+        stem = out / f"{name}_{condition}"
         scores = _play(config, policy, kinds, stem.with_suffix(".mp4"))
         score = summarise([episode.episode_return for episode in scores])
-        score |= {"frame": policy.frame, "diverged": sum(episode.diverged for episode in scores)}
+        score |= {"frame": policy.frame, "seed": config.seed}
+        score["diverged"] = sum(episode.diverged for episode in scores)
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
         print(f"{which} policy (frame {policy.frame:,}), {condition}: {_words(score)}", flush=True)
     print(f"Scores{' and videos' if config.records_video else ''} are in {out}")
@@ -64,9 +67,12 @@ def _words(score: dict[str, Any]) -> str:
 def _play(
     config: Config, policy: Policy, perturb: Sequence[Perturbation], video: Path
 ) -> list[Score]:
-    workers = worker_count(config, on_gpu=True)  # with no training, the cores are as free
-    with closing(Evaluator(config, policy.shape, workers if workers > 1 else 0, perturb)) as scorer:
+    workers = worker_count(config, usable_cores() - 1)
+    # The run's own seed stays in its environment: the lqr tasks draw their physics from it.
+    as_trained = config.model_copy(update={"seed": policy.config.seed})
+    evaluator = Evaluator(as_trained, policy.shape, workers if workers > 1 else 0, perturb)
+    with closing(evaluator) as scorer:
         snapshot = Snapshot(step=0, seconds=0.0, weights=policy.snapshot())
-        scorer.submit(snapshot, video, Stream.TEST_EPISODE)
+        scorer.submit(snapshot, video, config.seed, Stream.TEST_EPISODE)
         [(_, scores)] = scorer.results(drain=True)
     return scores

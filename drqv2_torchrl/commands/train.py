@@ -12,7 +12,7 @@ from drqv2_torchrl.config.schema import Config, OffPolicyConfig
 from drqv2_torchrl.envs.build import describe_env
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.evaluator import worker_count
+from drqv2_torchrl.evaluation.evaluator import workers_beside_training
 from drqv2_torchrl.hardware.device import choose_compute, tune_process
 from drqv2_torchrl.hardware.signals import stop_requests
 from drqv2_torchrl.loop.trainer import Trainer
@@ -28,7 +28,7 @@ from drqv2_torchrl.stopwatch import Stopwatch
 def train(config: Config, run_dir: Path) -> bool:
     """Returns whether the run is complete, as opposed to saved after Ctrl-C or SIGTERM."""
     stopwatch, folder = Stopwatch(), RunFolder(run_dir)
-    compute = choose_compute(config.device, config.precision)
+    compute = choose_compute(config.device, config.wanted_precision)
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
     renderer = choose_renderer(config, compute)
     shape = describe_env(config, pipeline.render_size(config.image_size))
@@ -44,7 +44,7 @@ def train(config: Config, run_dir: Path) -> bool:
             print(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return True
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
-        workers = worker_count(config, compute.on_gpu) + config.train.num_envs - 1
+        workers = workers_beside_training(config, compute.on_gpu) + config.train.num_envs - 1
         context = AgentContext(config, shape, compute, run_dir, workers, stopwatch, step)
         agent = make_agent(context)
         checkpoints.check_room(agent.replay_bytes)

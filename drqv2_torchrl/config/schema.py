@@ -172,6 +172,11 @@ class Config(Section):
         return self.frame_stack if self.obs == "pixels" else 1
 
     @property
+    def wanted_precision(self) -> str:
+        """Grey levels are exact in bfloat16, but it cannot tell a state of 100.2 from 100."""
+        return "float32" if (self.precision, self.obs) == ("auto", "state") else self.precision
+
+    @property
     def records_video(self) -> bool:
         wanted = self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
         return wanted and self.eval.episodes > 0

@@ -18,17 +18,19 @@ _LONGEST_QUEUE = 3
 _MOST_WORKERS = 10
 
 
-def worker_count(config: Config, on_gpu: bool) -> int:
+def workers_beside_training(config: Config, on_gpu: bool) -> int:
     """By default, the cores that training leaves idle."""
+    cores = usable_cores()
+    # Parallel environments spend most of their time waiting for the updates.
+    return worker_count(config, cores - 1 - config.train.num_envs // 2 if on_gpu else cores // 4)
+
+
+def worker_count(config: Config, idle_cores: int) -> int:
     if config.eval.episodes == 0:
         return 0
     if config.eval.workers != "auto":
         return config.eval.workers
-    cores, envs = usable_cores(), config.train.num_envs
-    if not on_gpu:
-        return min(cores // 4, config.eval.episodes, _MOST_WORKERS)
-    # Parallel environments spend most of their time waiting for the updates.
-    return max(min(cores - 1 - envs // 2, config.eval.episodes, _MOST_WORKERS), 0)
+    return max(min(idle_cores, config.eval.episodes, _MOST_WORKERS), 0)
 
 
 class Evaluator:
@@ -47,12 +49,13 @@ class Evaluator:
     def pending(self) -> list[Snapshot]:
         return [snapshot for snapshot, _ in self._queue]
 
-    def submit(self, snapshot: Snapshot, video: Path, stream: Stream = Stream.EVAL_EPISODE) -> None:
+    def submit(self, snapshot: Snapshot, video: Path, seed: int, stream: Stream) -> None:
+        """`seed` and `stream` choose the episodes."""
         config = self._config
         orders = [
             EpisodeOrder(
                 snapshot["weights"],
-                derive_seed(config.seed, stream, snapshot["step"], episode),
+                derive_seed(seed, stream, snapshot["step"], episode),
                 video if episode == 0 and config.records_video else None,
             )
             for episode in range(config.eval.episodes)

@@ -1,5 +1,6 @@
 """Plays single evaluation episodes."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,6 +65,8 @@ class Player:
                     raise UserError("the policy's action in evaluation is not finite")
                 current = env.step(current.set(ACTION, action))["next"]
                 total += current.pop("reward").item()
+                if not math.isfinite(total):
+                    raise UserError("a reward in evaluation is not finite")
         if order.video:
             write_video(order.video, images)
         return Score(total, bool(current["diverged"]))

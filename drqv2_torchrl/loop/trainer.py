@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from drqv2_torchrl.agents import Agent, AgentContext
 from drqv2_torchrl.envs.training import make_training_envs, observation_at
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
+from drqv2_torchrl.evaluation.evaluator import Evaluator, workers_beside_training
 from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.processes import Workers
 from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
@@ -26,7 +26,7 @@ from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.logs import RunLog
 from drqv2_torchrl.runs.state import RunState, Snapshot, StoredPolicy
-from drqv2_torchrl.seeding import generator_states, generators_kept, restore_generators
+from drqv2_torchrl.seeding import Stream, generator_states, generators_kept, restore_generators
 from drqv2_torchrl.stopwatch import SECTIONS
 
 _COMMON_COLUMNS = ["frame", "step", "episode_return", "seconds"]
@@ -105,7 +105,7 @@ class Trainer:
         config, keep = self._config, self._resources.enter_context
         self._progress = keep(closing(Progress(self.frame, config.train.frames)))
         if config.eval.episodes:
-            workers = worker_count(config, self._compute.on_gpu)
+            workers = workers_beside_training(config, self._compute.on_gpu)
             self._evaluator = keep(closing(Evaluator(config, self._shape, workers)))
             while self._unscored:
                 self._submit(self._unscored.pop(0))
@@ -154,7 +154,8 @@ class Trainer:
     def _submit(self, snapshot: Snapshot) -> None:
         assert self._evaluator
         frame = self._config.frames(snapshot["step"])
-        self._evaluator.submit(snapshot, self._folder.videos / f"frame_{frame:010d}.mp4")
+        video = self._folder.videos / f"frame_{frame:010d}.mp4"
+        self._evaluator.submit(snapshot, video, self._config.seed, Stream.EVAL_EPISODE)
 
     def _pending(self) -> list[Snapshot]:
         return self._evaluator.pending if self._evaluator else []

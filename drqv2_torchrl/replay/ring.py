@@ -1,15 +1,18 @@
 """The newest rows of an endless table, saved in append-only segments."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
 from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 _SEGMENT_BYTES = 64 * 2**20
+_SEGMENT_NAME = re.compile(r"[a-z_]+(_\d{10}){2}\.safetensors")
 
 
 class Ring:
@@ -72,3 +75,12 @@ class Ring:
             view = self.data[offset : offset + end - start]
             start += len(view)
             yield view
+
+
+def remove_unused_segments(folder: Path, indexes: Sequence[dict[str, Any]]) -> None:
+    """Delete the segments that no index needs. Each holds what its rings' `save` returned."""
+    needed = {name for index in indexes for ring in index.values() for name in ring["files"]}
+    for file in folder.glob("*"):
+        is_segment = _SEGMENT_NAME.fullmatch(file.name.removesuffix(PARTIAL_SUFFIX))
+        if is_segment and file.name not in needed:
+            file.unlink()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchrl.data import Storage
 
 from drqv2_torchrl.keys import ACTION, PIXELS
-from drqv2_torchrl.replay.ring import Ring
+from drqv2_torchrl.replay.ring import Ring, remove_unused_segments
 from drqv2_torchrl.storage.tensor_files import load_state, save_state
 
 _NO_STEP = -1
@@ -179,11 +179,3 @@ class WindowStorage(Storage):
             first += 1
         self._first_window = first
         self._first_and_count.copy_(torch.tensor([first, end - first]), non_blocking=True)
-
-
-def remove_unused_segments(folder: Path, indexes: Sequence[dict[str, Any]]) -> None:
-    """Delete the segment files that none of these results of `save_new_rows` needs."""
-    needed = {name for index in indexes for ring in index.values() for name in ring["files"]}
-    for file in folder.glob("*_[0-9]*_[0-9]*.safetensors*"):
-        if file.name not in needed:
-            file.unlink()

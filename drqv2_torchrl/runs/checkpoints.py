@@ -1,12 +1,13 @@
 """A run's checkpoints and its best policy."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.hardware.memory import GIGABYTE
-from drqv2_torchrl.replay.storage import remove_unused_segments
+from drqv2_torchrl.replay.ring import remove_unused_segments
 from drqv2_torchrl.runs.state import RunState, StoredPolicy
 from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
 from drqv2_torchrl.storage.tensor_files import DamagedFileError, load_state, save_state
@@ -50,7 +51,10 @@ class Checkpoints:
         save_state(state, self.folder / f"frame_{frame:010d}.safetensors")
         for old in [*self._all()[:-keep], *self.folder.glob(f"*{PARTIAL_SUFFIX}")]:
             old.unlink()
-        indexes = [load_state(path, "agent", "replay") for path in self._all()]
+        indexes = []
+        for path in self._all():
+            with suppress(DamagedFileError):  # an older one, which can no longer use its segments
+                indexes.append(load_state(path, "agent", "replay"))
         remove_unused_segments(self.replay_folder, indexes)
 
     def offer_best(self, policy: StoredPolicy, score: float) -> None:

@@ -4,6 +4,7 @@ import functools
 
 import pytest
 import torch
+from machine import needs_gpu
 from tensordict import TensorDict
 
 from drqv2_torchrl.agents import AgentContext
@@ -22,7 +23,6 @@ SMALL = (
 )
 OFF_POLICY = ["agent=drqv2", "agent.base=sac", "agent=drq", "agent=rad_sac"]
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_gpu)]
 
 _load_config = functools.cache(load_config)
@@ -72,7 +72,7 @@ def replay_batch(context):
 def play(agent, context, steps, ends=None, after_acting=lambda step: None):
     """Drive `agent` as the training loop does, and return the `[environments, time]` transitions.
 
-    `ends` maps (environment, time) to "terminated" or "truncated".
+    `ends` maps (environment, time) to "terminated", "truncated" or "diverged".
     """
     envs, key = context.config.train.num_envs, OBSERVATION_KEYS[context.config.obs]
     played, current = [], observations(context, envs)
@@ -85,7 +85,9 @@ def play(agent, context, steps, ends=None, after_acting=lambda step: None):
             key: observations(context, envs),
             "reward": torch.rand(envs, 1),
             "done": done[:, None],
-            "terminated": torch.tensor([[kind == "terminated"] for kind in kinds]),
+            **{
+                end: torch.tensor([[k == end] for k in kinds]) for end in ("terminated", "diverged")
+            },
         }
         played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
         agent.observe(played[-1].unsqueeze(1), time * envs)

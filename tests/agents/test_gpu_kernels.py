@@ -2,14 +2,13 @@
 
 import pytest
 import torch
+from machine import needs_gpu
 
 from benchmarks.fixtures import build_agent, fill, random_episode
 from drqv2_torchrl.augmentations import RandomShift
 from drqv2_torchrl.augmentations.patches import shift_each
 from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.networks import PixelEncoder
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def relative_error(value, reference):

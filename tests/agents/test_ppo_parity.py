@@ -109,6 +109,15 @@ def test_an_abandoned_episode_takes_no_credit_from_the_next():
     torch.testing.assert_close(last["value_target"], reward + 0.99 * last["value"])
 
 
+def test_a_diverged_step_is_as_good_as_a_time_limit_before_it():
+    agent, context = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
+    played = play(agent, context, 6, {(0, 3): "diverged"})
+    reward = played["next", "reward"][0, 2] * context.config.agent.reward_scale
+    before, diverged = agent.with_advantages()[0, 2:4]
+    torch.testing.assert_close(diverged["value_target"], diverged["value"])
+    torch.testing.assert_close(before["value_target"], reward + 0.99 * diverged["value"])
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("aug", AUGMENTATIONS)
 def test_the_ratio_is_one_before_the_first_gradient_step(aug, dtype):

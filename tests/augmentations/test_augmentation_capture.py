@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from machine import needs_gpu
 from tensordict import TensorDict
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from drqv2_torchrl.augmentations import AUGMENTATIONS, make_pipeline
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture(params=AUGMENTATIONS)

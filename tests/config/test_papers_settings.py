@@ -3,7 +3,7 @@
 import pytest
 
 from drqv2_torchrl.config.compose import flatten, load_config
-from drqv2_torchrl.config.tasks import TIERS
+from drqv2_torchrl.config.tasks import _TABLE, TIERS
 
 EASY, MEDIUM, HARD = (1_000_000, 100_000), (3_000_000, 500_000), (30_000_000, 2_000_000)
 WALKER = {"agent.batch_size": 512, "agent.nstep": 1}
@@ -167,3 +167,25 @@ def test_the_command_line_beats_the_task_which_beats_the_agent(overrides, expect
 
 def test_sac_as_the_base_changes_nothing_else():
     assert resolved("agent.base=sac") == resolved() | {"agent.base": "sac"}
+
+
+@pytest.mark.parametrize("agent", ["drqv2", "drq", "rad_sac", "rad_ppo"])
+def test_a_new_exception_reaches_every_agent(agent, monkeypatch):
+    settings = {"lr": 0.5, "batch_size": 7, "feature_dim": 8, "nstep": 9, "replay_capacity": 99}
+    monkeypatch.setitem(_TABLE, "exceptions", [{"tasks": ["fish_swim"], "settings": settings}])
+    expected = {"agent.lr": 0.5, "agent.batch_size": 7, "agent.feature_dim": 8}
+    if agent != "rad_ppo":
+        expected |= {"agent.nstep": 9, "replay.capacity": 99}
+    assert_resolves_to(f"env=fish_swim agent={agent}", expected)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "precision"),
+    [
+        ("obs=pixels", "auto"),
+        ("obs=state", "float32"),
+        ("obs=state precision=bfloat16", "bfloat16"),
+    ],
+)
+def test_states_are_rounded_only_on_request(overrides, precision):
+    assert load_config(overrides.split()).wanted_precision == precision

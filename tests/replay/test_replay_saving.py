@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numbered_episodes import Played, everything, scripts, seeded
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.replay.storage import remove_unused_segments
+from drqv2_torchrl.replay.ring import remove_unused_segments
 
 
 def by_dumps(source, target, folder):
@@ -75,6 +75,17 @@ def test_saving_writes_only_new_rows_and_older_saves_stay_loadable(tmp_path, mon
         assert played.check(everything(buffer)) == held
     with pytest.raises(UserError, match="is missing"):
         buffer.storage.load_rows(tmp_path, saves[0][0])
+
+
+def test_dumps_leaves_other_files_alone(tmp_path):
+    others = [tmp_path / name for name in ("model_2024_01.safetensors", "a_1_2.safetensors.bak")]
+    for file in others:
+        file.touch()
+    played = Played([[None] * 20], nstep=3)
+    buffer = played.make_buffer(30)
+    buffer.extend(played.transitions)
+    buffer.storage.dumps(tmp_path)
+    assert all(file.exists() for file in others)
 
 
 def test_dumps_is_complete_after_the_last_one_was_moved_away(tmp_path):

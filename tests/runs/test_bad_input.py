@@ -7,9 +7,10 @@ import sys
 
 import pytest
 import torch
+from machine import wait_until
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from tiny_runs import command, latest_state, outcome, rows, run, start, tiny, wait_until
+from tiny_runs import command, latest_state, outcome, rows, run, start, tiny
 
 from drqv2_torchrl import cli
 from drqv2_torchrl.errors import UserError
@@ -145,6 +146,13 @@ def test_a_damaged_run_is_named_and_left_as_it_is(refusal, finished, pattern, ha
     assert contents(finished) == before
 
 
+def test_a_damaged_older_checkpoint_does_not_stop_the_run(finished):
+    run(finished, tiny("drqv2", "train.frames=420", "checkpoint.keep=9"))
+    cut_in_half(min(finished.glob("checkpoints/frame_*")))
+    run(finished, tiny("drqv2", "train.frames=500", "checkpoint.keep=9"))
+    assert latest_state(finished)["step"] == 250
+
+
 def test_a_complete_run_is_left_as_it_is(finished):
     before = contents(finished)
     run(finished, tiny())
@@ -180,6 +188,11 @@ def test_what_is_not_finite_leaves_the_last_good_checkpoint(tmp_path, agent, env
     state = latest_state(tmp_path)
     assert 50 <= state["step"] < 100
     assert all(weight.isfinite().all() for weight in state["agent"]["learner"]["networks"].values())
+
+
+def test_a_reward_that_is_not_finite_in_evaluation_is_named(tmp_path):
+    with pytest.raises(UserError, match="a reward in evaluation is not finite"):
+        run(tmp_path, tiny("drqv2", "env=factory:toy_envs.NanTint", "eval.episodes=10"))
 
 
 def test_a_failed_write_leaves_the_last_good_checkpoint(tmp_path, finished_original):

@@ -8,13 +8,14 @@ import time
 
 import psutil
 import pytest
-import torch
+from machine import assert_ended, needs_gpu, wait_until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny, wait_until
+from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny
+
+from drqv2_torchrl.hardware.signals import stop_requests
 
 AGENTS = ["drqv2", "drq", "rad_sac", "rad_ppo"]
 KILLS = int(os.environ.get("KILLS", 2))
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def test_the_seed_decides_the_run(tmp_path):
@@ -93,6 +94,7 @@ def test_a_smaller_budget_loses_nothing(tmp_path):
 @pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
 def test_an_episode_that_cannot_be_replayed_is_dropped(tmp_path, agent):
     settings = tiny(agent, "env=factory:toy_envs.UnseededTint", "action_repeat=1")
+    settings += ["agent.rollout_steps=100"] if agent == "rad_ppo" else []
     run(tmp_path, [*settings, "train.frames=30"])
     run(tmp_path, [*settings, "train.frames=70"])
     assert [(row["frame"], row["episode_steps"]) for row in rows(tmp_path)] == [
@@ -100,6 +102,11 @@ def test_an_episode_that_cannot_be_replayed_is_dropped(tmp_path, agent):
         ("50", "20"),
         ("70", "20"),
     ]
+    stored = latest_state(tmp_path)["agent"]
+    if agent == "rad_ppo":
+        assert stored["rollout"]["done"].flatten().nonzero().flatten().tolist() == [19, 29, 49, 69]
+    else:  # an episode of 20 steps has 18 windows of three, and the dropped one of 10 has 8
+        assert max(end for _, end in stored["replay"]["windows"]["files"].values()) == 3 * 18 + 8
 
 
 @pytest.mark.parametrize(
@@ -125,6 +132,16 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
     assert outcome(folder) == outcome(
         run(tmp_path / "whole", [*settings, budget, "eval.workers=0"])
     )
+
+
+def test_only_a_hang_up_may_repeat_without_cutting_the_save_short():
+    with stop_requests() as is_requested:
+        assert not is_requested()
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGHUP)
+        assert is_requested()
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize(
@@ -172,16 +189,3 @@ def test_a_run_moves_between_devices(tmp_path, agent):
     for frames, device in ((130, "cuda"), (270, "cpu"), (400, "cuda")):
         run(tmp_path, tiny(agent, f"train.frames={frames}", f"device={device}"))
     assert [int(row["frame"]) for row in rows(tmp_path)] == list(range(50, 401, 50))
-
-
-def assert_ended(processes):
-    def is_running(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    deadline = time.monotonic() + 20
-    while any(map(is_running, processes)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

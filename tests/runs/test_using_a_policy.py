@@ -12,8 +12,10 @@ import torch
 from tiny_runs import command, rows, run, tiny
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.commands.evaluate import summarise
+from drqv2_torchrl.commands.evaluate import evaluate, summarise
 from drqv2_torchrl.commands.export import export
+from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.evaluation.player import Player
 
 WITHOUT_THE_PACKAGE = """
 import sys
@@ -83,7 +85,7 @@ def test_eval_scores_and_films_without_the_replay(tmp_path):
 
     returns = set()
     for condition in ("clean", "colors", "camera"):
-        stem = tmp_path / f"evaluations/best_{condition}"
+        (stem,) = tmp_path.glob(f"evaluations/best_frame*_seed1_3episodes_{condition}.json")
         score = json.loads(stem.with_suffix(".json").read_text())
         assert len(score["returns"]) == 3 and score["ci_low"] < score["mean"] < score["ci_high"]
         assert f"{condition}: mean return {score['mean']:.1f}" in result.stdout
@@ -91,6 +93,25 @@ def test_eval_scores_and_films_without_the_replay(tmp_path):
         assert len(images) == 25 and images[0] != images[-1]
         returns.add(score["mean"])
     assert len(returns) == 3
+
+
+def test_another_seed_plays_other_episodes_of_the_same_task_and_keeps_earlier_scores(
+    tmp_path, monkeypatch
+):
+    settings = tiny("drqv2", "env=lqr_lqr_2_1", "obs=state", "train.frames=2")
+    run(tmp_path, settings)
+    stiffnesses, close = set(), Player.close
+
+    def note_and_close(player):
+        stiffnesses.add(tuple(player._env.base_env.simulator._env.physics.model.jnt_stiffness))
+        close(player)
+
+    monkeypatch.setattr(Player, "close", note_and_close)
+    for seed in (1, 2):
+        evaluate(load_config([*settings, f"seed={seed}"]), tmp_path, "latest", [])
+    scores = [json.loads(file.read_text()) for file in sorted(tmp_path.glob("evaluations/*"))]
+    assert [score["seed"] for score in scores] == [1, 2]
+    assert scores[0]["mean"] != scores[1]["mean"] and len(stiffnesses) == 1
 
 
 def test_the_interval_is_students():

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from machine import assert_ended, wait_until
 
 from drqv2_torchrl.hardware.cores import physical_cores
 
@@ -67,19 +68,6 @@ class Sweep:
         return found
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
-
-
 @pytest.fixture
 def launch(tmp_path):
     sweeps = []
@@ -100,7 +88,7 @@ def test_killed_halfway_launched_again_and_plotted(launch, tmp_path):
     sweep.wait_for(lambda: len(sweep.episode_frames(2)) > 6)
     trainer = sweep.trainers()[2]
     sweep.process.kill()
-    wait_until(lambda: is_gone(trainer))
+    assert_ended([trainer])
     assert sweep.episode_frames(2)[-1] < 1200
 
     status, printed = launch(*arguments).finish()
@@ -139,12 +127,23 @@ def test_joblib_shares_the_cores_and_ctrl_c_saves_and_launches_no_more(launch):
     assert not list(sweep.folder.glob("*_seed3")) and "Traceback" not in printed
 
 
+@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+def test_a_closed_terminal_lets_the_runs_save(launch, launcher):
+    sweep = launch("seed=1,2", ENDLESS, f"hydra/launcher={launcher}")
+    sweep.wait_for(lambda: sweep.episode_frames(1))
+    for _ in ("the shell's", "the terminal's"):
+        os.killpg(sweep.process.pid, signal.SIGHUP)
+        time.sleep(0.02)
+    status, printed = sweep.finish()
+    assert status == 1 and "_seed1] Stopped and saved" in printed and "failed" not in printed
+
+
 def test_nothing_outlives_a_killed_joblib_sweep(launch):
     sweep = launch("seed=1,2,3", ENDLESS, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     sweep.wait_for(lambda: len(sweep.trainers()) == 2)
     processes = sweep.process.children(recursive=True)
     sweep.process.kill()
-    wait_until(lambda: all(map(is_gone, processes)))
+    assert_ended(processes)
     assert not list(sweep.folder.glob("*_seed3"))
 
 
