@@ -6,6 +6,7 @@ defaults:
   - preset: paper
   - optional preset_for_agent: ${preset}/${agent}
   - sweep: null
+  - override hydra/help: drqv2
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -13,33 +13,50 @@ from omegaconf import DictConfig
 
 from drqv2_torchrl.config.compose import flatten, register_resolvers, split_command
 from drqv2_torchrl.config.method import default_name, with_overrides
-from drqv2_torchrl.config.schema import Command, Config, validate
+from drqv2_torchrl.config.schema import Command, Config
 from drqv2_torchrl.config.tasks import CONF_DIR
+from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.path_arguments import with_path_as_text
 from drqv2_torchrl.short_errors import short_errors
+from drqv2_torchrl.version import __version__
 
 
 def main() -> None:
     register_resolvers()
     sys.argv[1:] = map(with_path_as_text, sys.argv[1:])
+    if "--version" in sys.argv:  # Hydra would answer with its own
+        print(f"drqv2-torchrl {__version__}")
+        return
     flags = get_args_parser().parse_args()
     with short_errors():
-        if flags.cfg and any(argument.startswith("resume=") for argument in flags.overrides):
-            raise UserError("--cfg does not go with resume=; see the run's config.yaml")
+        _check_arguments(flags)
         if flags.multirun and not (flags.help or flags.hydra_help):
             _run_sweep(flags)
         else:
             hydra.main(str(CONF_DIR), "config", version_base="1.3")(_run_job)()
 
 
+def _check_arguments(flags: Namespace) -> None:
+    for argument in flags.overrides:
+        key, equals, value = argument.lstrip("+").partition("=")
+        if not equals and not key.startswith("~"):
+            raise UserError(f"cannot read {argument}: settings are key=value, as in seed=3")
+        if key == "agent.name":  # it would rename the agent and change nothing else
+            raise UserError(f"{argument}: choose the agent with agent={value}")
+        if key == "resume" and flags.cfg:
+            raise UserError("--cfg does not go with resume=; see the run's config.yaml")
+
+
 def _run_sweep(flags: Namespace) -> None:
-    from drqv2_torchrl.sweeps.launch import run_sweep
+    from drqv2_torchrl.sweeps.launch import list_sweep, run_sweep
 
     for name, value in vars(flags).items():
-        if value and name not in ("multirun", "overrides", "config_dir"):
+        if value and name not in ("multirun", "overrides", "config_dir", "cfg"):
             raise UserError(f"--{name.replace('_', '-')} does not go with -m")
-    if not run_sweep(flags.overrides, flags.config_dir):
+    if flags.cfg:
+        list_sweep(flags.overrides, flags.config_dir)
+    elif not run_sweep(flags.overrides, flags.config_dir):
         sys.exit(1)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
+from drqv2_torchrl.config.validation import unknown_key
 from drqv2_torchrl.errors import UserError, missing_extra
 
 USERS_ERRORS = (UserError, OSError, HydraException, OmegaConfBaseException)
@@ -38,6 +39,9 @@ def cause_of(error: Exception) -> str:
             return str(missing_extra(f"{group}={name}", "sweep"))
         return f"{group}={name} is unknown; choose from {', '.join(error.options)}"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
-        return f"unknown key {unknown[1]}; `--cfg job` lists the keys"
+        return unknown_key(unknown[1])
+    if several := re.match(r"Ambiguous value for argument '(.+?)=(.+)'", first_line):
+        key, values = several.groups()
+        return f"{key}={values}: add -m for one run of each, or write a list as '{key}=[{values}]'"
     override = getattr(error, "override", None)
     return f"cannot read {override}: {first_line}" if override else first_line

@@ -1,17 +1,21 @@
 """The manual's commands and snippets run, at tiny budgets, and its links lead somewhere."""
 
+import itertools
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from tiny_runs import ROOT, run, tiny
 
 from drqv2_torchrl import cli
+from drqv2_torchrl.config.tasks import TIERS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TESTED_ELSEWHERE = ("augmentations.md", "sweeps.md")  # beside the code that they describe
+# Installing and testing are what .ci/run does, and the benchmark has its own test.
+NOT_RUN = ("conda env create", "pytest", "python -m benchmarks", "tensorboard")
 
 BUDGET = "train.frames=48 eval.episodes=1 eval.workers=0 eval.video_size=32 device=cpu"
 NEW_RUN = f"{BUDGET} episode_frames=24 train.seed_frames=32 agent.batch_size=4 agent.hidden_dim=16"
@@ -21,24 +25,60 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def run_py(arguments, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["run.py", *arguments])
+    cli.main()
+
+
+def check_training_command(arguments, monkeypatch, capsys):
+    overrides = [word for word in arguments if "=" in word]
+    flags = [word for word in arguments if "=" not in word]
+    if "-m" in flags:  # tests/sweeps launches some
+        run_py([*overrides, "-m", "--cfg", "job"], monkeypatch)
+        assert "unfinished" in capsys.readouterr().out
+    elif flags or "RUN_DIR" in "".join(overrides):
+        run_py([*overrides, *BUDGET.split(), *flags], monkeypatch)
+    else:
+        run_py([*overrides, *NEW_RUN.split()], monkeypatch)
+        newest = max(Path().glob("runs/*/eval.csv"), key=lambda log: log.stat().st_mtime)
+        assert newest.read_text().splitlines()[-1].startswith("48,")
+
+
+def check_analysis_command(script, arguments, results):
+    paths = list(itertools.takewhile(lambda word: not word.startswith("--"), arguments))
+    options = itertools.takewhile(lambda word: word != ">", arguments[len(paths) :])
+    subprocess.run([sys.executable, ROOT / script, results, *options], check=True)
+
+
+@pytest.fixture
+def results(tmp_path):
+    """Curves that reach every task and frame that the manual asks for."""
+    rows = [
+        f"{task},{seed},{frame},{seed * frame / 10_000}\n"
+        for task, seed, frame in itertools.product(TIERS["medium"], (1, 2), (0, 1_000_000))
+    ]
+    (tmp_path / "results.csv").write_text("task,seed,frame,return\n" + "".join(rows))
+    return tmp_path / "results.csv"
+
+
+# The augmentations' page is tested beside them.
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name not in TESTED_ELSEWHERE], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if p.name != "augmentations.md" and blocks(p, "(?:sh|python)")],
+    ids=lambda page: page.name,
 )
-def test_the_commands_and_snippets_run(page, tmp_path, monkeypatch):
+def test_the_commands_and_snippets_run(page, results, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if "RUN_DIR" in page.read_text(encoding="utf-8"):
         run(tmp_path / "RUN_DIR", tiny("drqv2", "train.frames=20"))
-    for line in "".join(blocks(page, "sh")).splitlines():
-        words = shlex.split(line, comments=True)
-        if words[:2] == ["python", "run.py"] and "-m" not in words:
-            budget = BUDGET if "RUN_DIR" in line else NEW_RUN
-            overrides = [word for word in words[2:] if "=" in word] + budget.split()
-            flags = [word for word in words[2:] if "=" not in word]
-            monkeypatch.setattr(sys, "argv", ["run.py", *overrides, *flags])
-            cli.main()
-            if not flags and "RUN_DIR" not in line:
-                newest = max(tmp_path.glob("runs/*/eval.csv"), key=lambda p: p.stat().st_mtime)
-                assert newest.read_text().splitlines()[-1].startswith("48,")
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        match shlex.split(line, comments=True):
+            case ["python", "run.py", *arguments]:
+                check_training_command(arguments, monkeypatch, capsys)
+            case ["python", "analysis/iqm.py" | "analysis/plot.py" as script, *arguments]:
+                check_analysis_command(script, arguments, results)
+            case _:
+                assert line.startswith(NOT_RUN)
     for snippet in blocks(page, "python"):
         exec(snippet, {})
 

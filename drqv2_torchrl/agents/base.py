@@ -37,6 +37,8 @@ class Agent(ABC):
 
     policy: Policy
     learner: Learner
+    first_update_step: int
+    """How many steps a run needs to learn anything."""
     replay_bytes: int = 0
     """What its checkpoints' replay folder will grow to."""
     storage_note: str

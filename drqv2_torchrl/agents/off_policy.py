@@ -35,7 +35,9 @@ class OffPolicyAgent(Agent):
         config, compute = context.config, context.compute
         assert isinstance(config.agent, OffPolicyConfig)
         self._config, self._compute, self._stopwatch = config.agent, compute, context.stopwatch
-        self._first_update_step = config.steps(config.train.seed_frames)
+        self._seed_steps = config.steps(config.train.seed_frames)
+        period = config.agent.update_every_steps
+        self.first_update_step = -(-self._seed_steps // period) * period + 1
         self._updates = 0
 
         self.policy = Policy(config, context.shape)
@@ -63,7 +65,7 @@ class OffPolicyAgent(Agent):
             else:
                 actions = self._explore(self._compute.upload(observations)).cpu()
         # Updating here lets a GPU work while the environments play these actions.
-        for due in range(max(step, self._first_update_step), step + len(observations)):
+        for due in range(max(step, self._seed_steps), step + len(observations)):
             if due % self._config.update_every_steps == 0 and len(self.replay):
                 self.update()
         return actions

@@ -25,13 +25,14 @@ class PPOAgent(Agent):
         assert isinstance(config.agent, PPOConfig)
         self._config, self._compute = config.agent, context.compute
         self._stopwatch, self._key = context.stopwatch, OBSERVATION_KEYS[config.obs]
-        self._first_update_step = config.steps(config.train.seed_frames)
         self.policy = Policy(config, context.shape)
         self.learner = PPOLearner(self.policy, context)
 
         envs = config.train.num_envs
         self._rollout = self._make_rollout(envs, -(-config.agent.rollout_steps // envs))
         self._time = 0
+        rollouts = -(-config.steps(config.train.seed_frames) // self._rollout.numel())
+        self.first_update_step = max(rollouts, 1) * self._rollout.numel()
         size = self._rollout.bytes() / GIGABYTE
         self.storage_note = f"rollouts of {self._rollout.numel():,} steps, {size:.2f} GB"
 
@@ -59,7 +60,7 @@ class PPOAgent(Agent):
                 now["next_value"].copy_(self._look_at(latest["next", self._key])["value"])
         if is_full:
             self._time = 0
-            if step + len(latest) >= self._first_update_step:
+            if step + len(latest) >= self.first_update_step:
                 with self._stopwatch("update"):
                     self._learn_from(self.with_advantages().reshape(-1))
 

@@ -3,33 +3,26 @@
 import argparse
 import io
 import math
-import re
 import sys
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from pathlib import Path
 
 from drqv2_torchrl.analysis.methods import group_methods
 from drqv2_torchrl.analysis.runs import Method, listing
 from drqv2_torchrl.analysis.sources import find_runs
 from drqv2_torchrl.analysis.stats import Bootstrap
+from drqv2_torchrl.config.frame_counts import read_frame_count
 from drqv2_torchrl.config.tasks import TIERS, canonical_task
 from drqv2_torchrl.errors import UserError
 
-FRAME_SUFFIXES = {"": 1, "k": 1_000, "m": 1_000_000}
 SUITE_BEST_RETURN = 1000.0
 
 
 def _frame_count(text: str) -> int:
-    match = re.fullmatch(
-        r"(\d+(?:[,_]\d{3})*(?:\.\d+)?(?:e\+?\d{1,2})?)([km]?)", text.strip().lower()
-    )
-    # 500.000 is half a million to some users and 500 to others.
-    if match and not re.fullmatch(r"\d+\.\d{3}", match[0]):
-        frames = Decimal(match[1].replace(",", "")) * FRAME_SUFFIXES[match[2]]
-        if frames == int(frames):
-            return int(frames)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a frame count such as 500000, 500k or 1M")
+    try:
+        return read_frame_count(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _integer_between(least: int, most: int) -> Callable[[str], int]:

@@ -6,7 +6,6 @@ walker run is part of the default method and of `agent.batch_size=512` alike.
 """
 
 import itertools
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.analysis.runs import Method, Run, counted, listing
-from drqv2_torchrl.config.method import default_settings, learning_settings
+from drqv2_torchrl.config.method import as_typed, default_settings, learning_settings
+from drqv2_torchrl.config.unused import unused_settings
 from drqv2_torchrl.errors import UserError
 
 Settings = dict[str, Any]
@@ -78,6 +78,9 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
             settings = defaults | learning_settings(run.config)
         except UserError as error:
             raise UserError(f"{run.source / 'config.yaml'}: {error}") from None
+        settings |= {
+            key: defaults[key] for key in unused_settings(settings, run.task) & defaults.keys()
+        }
         overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
         unusual = {k: settings[k] for k, v in FAMILY_DEFAULTS.items() if settings[k] != v}
         variants = families.setdefault(_label(settings["agent.name"], unusual), {})
@@ -125,17 +128,7 @@ def _find_sweeps(variants: list[_Variant]) -> list[Settings]:
 
 
 def _label(prefix: str, settings: Settings) -> str:
-    return " ".join([prefix, *(f"{key}={_text(settings[key])}" for key in sorted(settings))])
-
-
-def _text(value: Any) -> str:
-    """A value as it is typed on the command line."""
-    if isinstance(value, list | tuple):
-        items = [_text(item) for item in value]
-        return f"[{','.join(items)}]" if len(items) > 1 else "".join(items) or "none"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_text(value[key])}" for key in sorted(value)) + "}"
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+    return f"{prefix} {as_typed(settings)}" if settings else prefix
 
 
 def _distinct_runs(method: Method, notes: list[str]) -> list[Run]:

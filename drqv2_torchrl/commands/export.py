@@ -41,3 +41,5 @@ def export(run_dir: Path, which: str) -> None:
     sizes = ", ".join(map(str, policy.shape.observation))
     print(f"The policy of frame {policy.frame:,}.", end=" ")
     print(f"In: {dtype} [batch, {sizes}]. Out: [batch, {policy.shape.action_dim}].")
+    pixels = f" It saw render={policy.config.render}." if policy.config.obs == "pixels" else ""
+    print(f"Hold each action for {policy.config.action_repeat} frames.{pixels}")

@@ -8,8 +8,9 @@ from hydra._internal.utils import create_config_search_path
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from drqv2_torchrl.config.schema import Command, Config, validate
+from drqv2_torchrl.config.schema import Command, Config
 from drqv2_torchrl.config.tasks import CONF_DIR, task_settings
+from drqv2_torchrl.config.validation import validate
 
 
 def _task(name: str, default: Any = None, *, _root_: DictConfig) -> Any:

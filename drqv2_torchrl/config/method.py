@@ -10,8 +10,9 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from drqv2_torchrl.config.compose import flatten, load_config
-from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.tasks import CONF_DIR
+from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
 # These keys and sections may change in the course of a run.
@@ -31,6 +32,12 @@ _OPERATIONAL = (
 
 def is_operational(key: str) -> bool:
     return key in _OPERATIONAL or key.partition(".")[0] in _OPERATIONAL
+
+
+def fixed_settings(config: Config) -> dict[str, Any]:
+    """The dotted keys that a run's state depends on."""
+    settings = flatten(config.model_dump(mode="json"))
+    return {key: value for key, value in settings.items() if not is_operational(key)}
 
 
 def learning_settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,15 +94,31 @@ def with_overrides(stored: Config, given: Mapping[str, Any], keys: Iterable[str]
     return wanted
 
 
-def default_name(config: Config) -> str:
-    """The same for the same run, so that starting it again continues it."""
+def overridden_settings(config: Config) -> dict[str, Any]:
+    """The learning settings that differ from their defaults."""
     values = config.model_dump()
     defaults = default_settings(values)
-    changes = {
-        key: value for key, value in learning_settings(values).items() if value != defaults[key]
-    }
+    return {k: value for k, value in learning_settings(values).items() if value != defaults[k]}
+
+
+def as_typed(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={_text(settings[key])}" for key in sorted(settings))
+
+
+def _text(value: Any) -> str:
+    """A value as it is typed on the command line."""
+    if isinstance(value, list | tuple):
+        items = [_text(item) for item in value]
+        return f"[{','.join(items)}]" if len(items) > 1 else "".join(items) or "none"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_text(value[key])}" for key in sorted(value)) + "}"
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def default_name(config: Config) -> str:
+    """The same for the same run, so that starting it again continues it."""
     parts = [config.env, config.agent.name]
     parts += [label for label in (config.obs, config.preset) if label not in ("pixels", "paper")]
-    if changes:
+    if changes := overridden_settings(config):
         parts.append(hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8])
     return re.sub(r"[^\w.-]", "-", "_".join([*parts, f"seed{config.seed}"]))

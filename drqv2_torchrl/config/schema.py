@@ -1,7 +1,7 @@
 """Types and ranges of every setting. The values are in conf/."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,12 +13,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
+from drqv2_torchrl.config.frame_counts import read_frame_count
 from drqv2_torchrl.config.tasks import canonical_task
-from drqv2_torchrl.errors import UserError
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Perturbation = Literal["colors", "lighting", "camera"]
@@ -41,6 +40,12 @@ def _not_empty(value: Any) -> Any:
     return value
 
 
+def _as_frames(value: Any) -> Any:
+    return read_frame_count(value) if isinstance(value, str) else value
+
+
+Frames = Annotated[NonNegativeInt, BeforeValidator(_as_frames)]
+PositiveFrames = Annotated[PositiveInt, BeforeValidator(_as_frames)]
 Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
 
 
@@ -106,8 +111,8 @@ class PPOConfig(AgentConfig):
 
 
 class TrainConfig(Section):
-    frames: PositiveInt
-    seed_frames: NonNegativeInt
+    frames: PositiveFrames
+    seed_frames: Frames
     num_envs: PositiveInt
     cuda_graphs: bool
     compile: bool
@@ -120,7 +125,7 @@ class ReplayConfig(Section):
 
 
 class EvalConfig(Section):
-    every_frames: PositiveInt
+    every_frames: PositiveFrames
     episodes: NonNegativeInt
     workers: NonNegativeInt | Literal["auto"]
     video: bool | Literal["auto"]
@@ -128,7 +133,7 @@ class EvalConfig(Section):
 
 
 class CheckpointConfig(Section):
-    every_frames: PositiveInt
+    every_frames: PositiveFrames
     every_minutes: PositiveFloat
     keep: PositiveInt
 
@@ -150,7 +155,7 @@ class Config(Section):
     image_size: Annotated[int, Field(ge=8, le=448)]
     frame_stack: PositiveInt
     action_repeat: PositiveInt
-    episode_frames: PositiveInt | None
+    episode_frames: PositiveFrames | None
     aug: Annotated[list[str | dict[str, Any]], BeforeValidator(_as_augmentation_list)]
     agent: Annotated[OffPolicyConfig | PPOConfig, Field(discriminator="name")]
     train: TrainConfig
@@ -213,31 +218,3 @@ class Command(Section):
         if self.policy == "best" and self.mode == "train":
             raise ValueError("policy=best only goes with mode=eval or mode=export")
         return self
-
-
-SectionT = TypeVar("SectionT", bound=Section)
-
-
-def validate(schema: type[SectionT], values: Any) -> SectionT:
-    """Check `values`, naming the first bad one by its dotted key."""
-    try:
-        return schema.model_validate(values)
-    except ValidationError as failure:
-        problem = failure.errors()[0]
-        message = problem["msg"].removeprefix("Value error, ")
-        key = _dotted_key(problem["loc"], values, missing=problem["type"] == "missing")
-        if problem["type"] == "extra_forbidden":
-            raise UserError(f"unknown key {key}") from None
-        if problem["type"] == "missing":
-            raise UserError(f"{key} is missing") from None
-        raise UserError(f"{key}={problem['input']}: {message}" if key else message) from None
-
-
-def _dotted_key(location: tuple[int | str, ...], values: Any, missing: bool) -> str:
-    """Pydantic's location without the union tags it puts between the keys."""
-    parts = []
-    for part in location:
-        if isinstance(values, dict) and part in values:
-            parts.append(part)
-            values = values[part]
-    return ".".join(map(str, [*parts, *location[-1:]] if missing else parts))

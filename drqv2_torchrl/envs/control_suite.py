@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -87,6 +88,8 @@ class ControlSuite(Simulator):
 def _load_suite_task(config: Config) -> Any:
     if config.env not in SUITE_TASKS:
         hint = nearest_names(config.env, [*SUITE_TASKS, _REACH_DUPLO])
+        if re.search(r"_v\d+$", config.env):
+            hint = "A Gymnasium id is written as env=gym:Pendulum-v1."
         raise UserError(f"env={config.env} is not a task of the suite. {hint}")
     # Warnings about the suite's own model files are nothing that a user can act on.
     logging.getLogger("absl").addFilter(_is_not_deprecation)

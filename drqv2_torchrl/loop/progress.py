@@ -2,51 +2,51 @@
 
 import sys
 import time
-from contextlib import suppress
 from typing import Any
 
 from tqdm import tqdm
 
+from drqv2_torchrl.terminal import say
+
 _SECONDS_BETWEEN_LINES = 30.0
+# Within 80 columns, at any budget.
+_BAR = "|{bar}| {n_fmt}/{total_fmt}, {rate_noinv_fmt}, {remaining} left{postfix}"
 
 
 class Progress:
     """A bar on a terminal, and plain lines anywhere else."""
 
-    def __init__(self, frame: int, total_frames: int) -> None:
+    def __init__(self, total_frames: int) -> None:
         self._total = total_frames
         self._returns: dict[str, str] = {}
-        self._line_time, self._line_frame = time.monotonic(), frame
         self._bar: Any = None
+
+    def start(self, frame: int) -> None:
+        """Rates count from here."""
+        self._line_time, self._line_frame = time.monotonic(), frame
         if sys.stdout.isatty():
             self._bar = tqdm(
-                total=total_frames,
-                initial=frame,
+                total=self._total,
+                initial=min(frame, self._total),
                 file=sys.stdout,
                 unit=" frames",
+                unit_scale=True,
                 mininterval=1,
                 miniters=1,
                 smoothing=0.05,
                 dynamic_ncols=True,
-                bar_format="{percentage:3.0f}%|{bar}| {n:,}/{total:,} frames, {rate_noinv_fmt}"
-                "{postfix}, {remaining} left",
+                bar_format=_BAR,
             )
 
     def show_return(self, name: str, value: float) -> None:
-        self._returns[name] = f"{name} return {value:.1f}"
-        if self._bar is not None:
-            self._bar.set_postfix_str(", ".join(self._returns.values()), refresh=False)
+        self._returns[name] = f"{name} {value:.4g}"
 
     def advance_to(self, frame: int) -> None:
         if self._bar is not None:
+            self._bar.set_postfix_str(", ".join(self._returns.values()), refresh=False)
             self._bar.update(min(frame, self._total) - self._bar.n)
         elif (seconds := time.monotonic() - self._line_time) >= _SECONDS_BETWEEN_LINES:
             self._print_line(frame, seconds)
-
-    def note(self, text: str) -> None:
-        with suppress(OSError):  # a closed pipe or terminal is no reason to lose the run
-            tqdm.write(text, file=sys.stdout)
-            sys.stdout.flush()
 
     def close(self) -> None:
         if self._bar is not None:
@@ -60,5 +60,5 @@ class Progress:
             f"{rate:.1f} frames/s",
             *self._returns.values(),
         ]
-        self.note(", ".join([*parts, f"{left} left"]))
+        say(", ".join([*parts, f"{left} left"]))
         self._line_time, self._line_frame = time.monotonic(), frame

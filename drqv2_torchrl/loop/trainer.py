@@ -28,6 +28,7 @@ from drqv2_torchrl.runs.logs import RunLog
 from drqv2_torchrl.runs.state import RunState, Snapshot, StoredPolicy
 from drqv2_torchrl.seeding import Stream, generator_states, generators_kept, restore_generators
 from drqv2_torchrl.stopwatch import SECTIONS
+from drqv2_torchrl.terminal import say
 
 _COMMON_COLUMNS = ["frame", "step", "episode_return", "seconds"]
 
@@ -74,8 +75,11 @@ class Trainer:
         config = self._config
         with generators_kept(self._compute.device):
             steps = self._start()
-        if self._evaluated_step is None:
+        if self._evaluator and self._evaluated_step is None:
+            say("Evaluating the policy before training")
             self._submit_evaluation()
+        self._log_evaluations(stop)
+        self._progress.start(self.frame)
         while self.frame < config.train.frames and not stop():
             before = self.frame
             with self._stopwatch("render"):  # the agent's share is timed apart
@@ -103,7 +107,7 @@ class Trainer:
 
     def _start(self) -> Any:
         config, keep = self._config, self._resources.enter_context
-        self._progress = keep(closing(Progress(self.frame, config.train.frames)))
+        self._progress = keep(closing(Progress(config.train.frames)))
         if config.eval.episodes:
             workers = workers_beside_training(config, self._compute.on_gpu)
             self._evaluator = keep(closing(Evaluator(config, self._shape, workers)))
@@ -180,7 +184,7 @@ class Trainer:
         self.log.write("eval", row)
         self._checkpoints.offer_best(self._stored_policy(snapshot["weights"], frame), mean)
         self._progress.show_return("eval", mean)
-        self._progress.note(f"evaluation at frame {frame:,}: return {mean:.1f}")
+        say(f"evaluation at frame {frame:,}: return {mean:.1f}")
 
     def _row(self, step: int, episode_return: float, seconds: float) -> dict[str, float]:
         values = (self._config.frames(step), step, episode_return, round(seconds, 3))
@@ -223,7 +227,7 @@ class Trainer:
                 if not torch.equal(reached, self._episodes.last_observations[index]):
                     self._episodes.start_next(index)
                     self._agent.abandon_episode(index)
-                    self._progress.note("The interrupted episode does not repeat; starting anew.")
+                    say("The interrupted episode does not repeat; starting anew.")
 
     def _require_finite(self, what: str, values: Iterable[float]) -> None:
         if not all(map(math.isfinite, values)):

@@ -11,8 +11,9 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from drqv2_torchrl.config.method import changed_fixed_settings
-from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.config.method import as_typed, changed_fixed_settings, fixed_settings
+from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.storage.files import write_text
 from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
@@ -30,12 +31,21 @@ class RunFolder:
 
     def read_config(self) -> Config:
         if not self._config.is_file():
-            raise UserError(f"{self.path} is not a run folder: it has no {self._config.name}")
-        self.read_record()
+            cause = f"has no {self._config.name}" if self.path.exists() else "does not exist"
+            raise UserError(f"{self.path} is not a run folder: it {cause}")
+        record = self.read_record()
         try:
-            return validate(Config, yaml.safe_load(self._config.read_bytes()))
+            config = validate(Config, yaml.safe_load(self._config.read_bytes()))
         except (yaml.YAMLError, UserError) as error:
             raise UserError(f"{self._config} is damaged: {' '.join(str(error).split())}") from None
+        settings = fixed_settings(config)
+        for key, started_with in record.get("settings", {}).items():
+            if settings.get(key) != started_with:
+                raise UserError(
+                    f"{self._config} was edited: the run has {as_typed({key: started_with})}."
+                    "\nRestore that, or start a new run."
+                )
+        return config
 
     def read_record(self) -> dict[str, Any]:
         try:
@@ -72,6 +82,7 @@ class RunFolder:
         """Store the settings and add this start's versions and hardware to the record."""
         new = {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex, "starts": []}
         record: dict = self.read_record() if self._record.exists() else new
+        record["settings"] = fixed_settings(config)
         record["starts"].append({"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts})
         write_text(self._record, json.dumps(record, indent=2) + "\n")
         write_text(self._config, yaml.safe_dump(config.model_dump(), sort_keys=False))

@@ -39,6 +39,15 @@ def check_unchanged(folder: Path, mark: LogMark) -> None:
             raise UserError(f"{path} was edited or has lost rows; restore it to resume")
 
 
+def import_wandb() -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    try:
+        import wandb
+    except ImportError:
+        raise missing_extra("log.wandb_project", "wandb") from None
+    return wandb
+
+
 class RunLog:
     """Append-only files, cut back to a checkpoint's sizes on resuming so that no row repeats.
 
@@ -65,11 +74,7 @@ class RunLog:
                 writer.writeheader()
 
     def mirror_to_wandb(self, project: str, run_id: str, config: dict) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        try:
-            import wandb
-        except ImportError:
-            raise missing_extra("log.wandb_project", "wandb") from None
+        wandb = import_wandb()
         try:
             self._wandb = wandb.init(
                 project=project,
@@ -80,7 +85,9 @@ class RunLog:
                 resume="allow",
             )
         except wandb.Error as error:
-            raise UserError(f"Weights & Biases: {error}") from None
+            raise UserError(
+                f"Weights & Biases: {error}\nlog.wandb_project=null turns it off."
+            ) from None
         self._wandb.define_metric("*", step_metric="frame")
 
     def write(self, table: str, row: Mapping[str, float]) -> None:

@@ -27,7 +27,7 @@ from drqv2_torchrl.sweeps.checks import check_runnable
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.local import local_task
 from drqv2_torchrl.sweeps.plan import Plan, plan_sweep
-from drqv2_torchrl.sweeps.report import print_end, print_start
+from drqv2_torchrl.sweeps.report import print_end, print_runs, print_start
 from drqv2_torchrl.sweeps.slurm import SlurmTask
 
 _SLURM_GOES_ON = "Jobs that were submitted go on: `squeue` shows them and `scancel` stops them."
@@ -59,6 +59,10 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None = None) -> bool:
     finally:
         print_end(plan)
     return all(job.status == "finished" for job in pending)
+
+
+def list_sweep(arguments: Sequence[str], config_dir: str | None = None) -> None:
+    print_runs(plan_sweep(config_loader(config_dir), arguments))
 
 
 def config_loader(config_dir: str | None = None) -> ConfigLoader:

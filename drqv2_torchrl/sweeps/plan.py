@@ -16,8 +16,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from drqv2_torchrl.config.compose import flatten, split_command
 from drqv2_torchrl.config.method import default_name
-from drqv2_torchrl.config.schema import Config, validate
+from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.tasks import TIERS
+from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.path_arguments import path_override
 from drqv2_torchrl.sweeps.job import Job

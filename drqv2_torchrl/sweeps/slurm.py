@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from drqv2_torchrl.hardware.signals import handled
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.shares import Share
 from drqv2_torchrl.sweeps.supervisor import supervise
@@ -27,10 +28,11 @@ class SlurmTask:
 
     def __call__(self, _: DictConfig) -> None:
         job, terminated = self.jobs[HydraConfig.get().job.num], threading.Event()
-        signal.signal(signal.SIGTERM, lambda *_: terminated.set())
-        supervise(job, Share(), terminated.is_set, _SHARE_OF_DELAY_TO_SAVE_IN * self.signal_delay_s)
-        if terminated.is_set() and job.status != "finished":
-            # Pre-empted or cancelled: submitit's signal may follow, or Slurm requeues by itself.
-            # Returning would write a result, and the sweep would stop waiting for this job.
-            time.sleep(_SECONDS_TO_AWAIT_REQUEUE)
-            sys.exit(1)
+        seconds_to_save = _SHARE_OF_DELAY_TO_SAVE_IN * self.signal_delay_s
+        with handled([signal.SIGTERM], lambda _: terminated.set()):
+            supervise(job, Share(), terminated.is_set, seconds_to_save)
+            if terminated.is_set() and job.status != "finished":
+                # Pre-empted or cancelled: submitit's signal may follow, or Slurm itself requeues.
+                # Returning would write a result, and the sweep would stop waiting for this job.
+                time.sleep(_SECONDS_TO_AWAIT_REQUEUE)
+                sys.exit(1)

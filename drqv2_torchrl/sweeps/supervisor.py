@@ -12,7 +12,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import BinaryIO
 
 from drqv2_torchrl.hardware.signals import blocked, handled
@@ -20,6 +19,7 @@ from drqv2_torchrl.short_errors import cause_of
 from drqv2_torchrl.sweeps import child
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.shares import Share
+from drqv2_torchrl.terminal import say
 
 POLL_SECONDS = 0.1
 
@@ -78,9 +78,7 @@ def _start(job: Job, share: Share, log: BinaryIO) -> subprocess.Popen[bytes]:
 def _echo(job: Job, output: BinaryIO) -> None:
     """Whole lines, each in one write, so that those of parallel runs do not mix."""
     while (line := output.readline()).endswith(b"\n"):
-        with suppress(OSError):  # a closed terminal or pipe is no reason to stop training
-            sys.stdout.write(f"[{job.name}] {line.decode(errors='replace')}")
-            sys.stdout.flush()
+        say(f"[{job.name}] {line[:-1].decode(errors='replace')}")
     output.seek(-len(line), os.SEEK_CUR)
 
 

@@ -15,6 +15,13 @@ def test_two_learning_rates_are_never_pooled(tmp_path, make_run, report):
     }
 
 
+def test_a_setting_without_effect_makes_no_other_method(tmp_path, make_run, report):
+    make_run("a", [0, 100], seed=1)
+    make_run("b", [0, 900], seed=2, temperature={"initial": 0.5})
+    make_run("c", [0, 500], seed=3, noise={"start": 0.5})
+    assert run_counts(report(tmp_path)) == {"drqv2": 2, "drqv2 agent.noise.start=0.5": 1}
+
+
 def test_task_defaults_do_not_split_a_method(tmp_path, make_run, report):
     for task in ("cheetah_run", "walker_walk", "humanoid_run"):
         batch_size = 512 if task.startswith("walker") else 256

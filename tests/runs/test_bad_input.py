@@ -55,8 +55,16 @@ def contents(folder):
     [
         ("env=cheetah_rnu", "Nearest: cheetah_run"),
         ("agent=drqv3", "agent=drqv3 is unknown; choose from drq, drqv2"),
-        ("agent.lrr=1", "unknown key agent.lrr"),
-        ("+train.frams=1", "unknown key train.frams"),
+        ("agent.lrr=1", "unknown key agent.lrr; did you mean agent.lr?"),
+        ("+train.frams=1", "unknown key train.frams; did you mean train.frames?"),
+        ("batch_size=1", "did you mean agent.batch_size?"),
+        ("task=cheetah_run", "did you mean env?"),
+        ("agent=rad_ppo agent.nstep=1", "agent.nstep is a setting of another agent"),
+        ("agent.name=rad_sac", "choose the agent with agent=rad_sac"),
+        ("cheetah_run", "settings are key=value"),
+        ("env=cheetah_run,walker_run", "add -m"),
+        ("env=Pendulum-v1", "env=gym:"),
+        ("train.frames=lots", "train.frames=lots: 'lots' is not a frame count"),
         ("agent.batch_size=0", "agent.batch_size=0"),
         ("agent.lr=fast", "agent.lr=fast"),
         ("agent.lr=nan", "agent.lr=nan"),
@@ -108,6 +116,12 @@ def test_a_replay_that_the_disk_cannot_hold_is_refused(refusal, monkeypatch):
     assert "checkpoints of the replay need" in refusal(*tiny())
 
 
+def test_a_missing_extra_is_named_before_anything_is_written(refusal, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    assert "the wandb extra" in refusal(*tiny("drqv2", "log.wandb_project=x"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_someone_elses_logs_are_not_overwritten(refusal, tmp_path):
     (tmp_path / "train.csv").write_text("mine")
     assert "already holds train.csv" in refusal(*tiny(), f"run_dir={tmp_path}")
@@ -116,6 +130,10 @@ def test_someone_elses_logs_are_not_overwritten(refusal, tmp_path):
 
 def cut_in_half(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def edit(old, new):
+    return lambda path: path.write_text(path.read_text().replace(old, new))
 
 
 def make_newer(path):
@@ -134,6 +152,8 @@ def make_newer(path):
         ("checkpoints/replay/steps_*", lambda path: path.unlink(), "is missing"),
         ("run.json", lambda path: path.write_text(json.dumps({"format_version": 9})), "format 9"),
         ("config.yaml", cut_in_half, "config.yaml is damaged"),
+        ("config.yaml", edit("lr: 0.0001", "lr: 0.5"), "edited: the run has agent.lr=0.0001"),
+        ("config.yaml", edit("nstep: 3", "nstep: 1"), "edited: the run has agent.nstep=3"),
         ("train.csv", cut_in_half, "train.csv was edited or has lost rows"),
         ("eval.csv", lambda p: p.write_bytes(p.read_bytes().replace(b"\n", b"\r\n")), "edited"),
     ],
@@ -161,7 +181,7 @@ def test_a_complete_run_is_left_as_it_is(finished):
 
 def test_natural_spellings_work(tmp_path):
     folder = tmp_path / "my runs (é), ${1}=[a]"
-    settings = tiny("drqv2", "env=Ball-In-Cup_Catch", "train.frames=1e2", "eval.episodes=0")
+    settings = tiny("drqv2", "env=Ball-In-Cup_Catch", "train.frames=0.1k", "eval.episodes=0")
     result = command(*settings, f"run_dir={folder}")
     assert (result.returncode, result.stderr) == (0, "")
     assert rows(folder)[-1]["frame"] == "100"

@@ -120,9 +120,9 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
     wait_until(lambda: len(rows(folder)) >= 3, process)
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, stop)
-    output, errors = process.communicate(timeout=60)
+    _, errors = process.communicate(timeout=60)
     assert process.returncode == 0 and "Traceback" not in errors
-    assert "Stopped and saved" in output
+    assert "Stopped and saved" in errors
     assert_ended(children)
 
     saved = 2 * latest_state(folder)["step"]
