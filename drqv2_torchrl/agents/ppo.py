@@ -48,7 +48,7 @@ class PPOAgent(Agent):
         now["done"].copy_(latest[DONE])
         now["terminated"].copy_(latest[TERMINATED])
         if latest[DIVERGED].any():
-            # Its outcome is unknown. Ending with just its expected value, it has no advantage.
+            # Its outcome is unknown. Its expected value stands in, whatever the action was.
             diverged = self._compute.upload(latest[DIVERGED])
             now["reward"].copy_(now["value"].where(diverged, now["reward"]))
             now["terminated"].logical_or_(diverged)

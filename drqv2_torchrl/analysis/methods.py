@@ -35,7 +35,7 @@ def group_methods(runs: Sequence[Run], notes: list[str]) -> list[Method]:
     if shared := sorted({run.task for run, count in memberships.items() if count > 1}):
         notes.append(
             f"Runs of {listing(shared)} count for several methods, "
-            "because an override equals that task's default."
+            "because an override equals that task's default or has no effect on it."
         )
     return methods
 
@@ -59,10 +59,17 @@ class _Variant:
 
     settings: Settings
     overrides: Settings
+    unused: set[str]
+    """Keys that would have given the same runs at any value."""
     runs: list[Run]
 
     def results_from(self, overrides: Settings) -> bool:
+        overrides = _without(overrides, self.unused)
         return _includes(overrides, self.overrides) and _includes(self.settings, overrides)
+
+
+def _without(settings: Settings, keys: set[str]) -> Settings:
+    return {key: value for key, value in settings.items() if key not in keys}
 
 
 def _includes(whole: Settings, part: Settings) -> bool:
@@ -78,14 +85,13 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
             settings = defaults | learning_settings(run.config)
         except UserError as error:
             raise UserError(f"{run.source / 'config.yaml'}: {error}") from None
-        settings |= {
-            key: defaults[key] for key in unused_settings(settings, run.task) & defaults.keys()
-        }
+        unused = set(unused_settings(settings, run.task))
         overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
+        overrides = _without(overrides, unused)
         unusual = {k: settings[k] for k, v in FAMILY_DEFAULTS.items() if settings[k] != v}
         variants = families.setdefault(_label(settings["agent.name"], unusual), {})
         key = _label(run.task, overrides)
-        variants.setdefault(key, _Variant(settings, overrides, [])).runs.append(run)
+        variants.setdefault(key, _Variant(settings, overrides, unused, [])).runs.append(run)
     return [
         method
         for family, variants in families.items()
@@ -100,7 +106,7 @@ def _family_methods(family: str, variants: list[_Variant], notes: list[str]) -> 
         notes.append(_label(f"All runs of {family} have", common) + ".")
     return [
         Method(
-            _label(family, {key: value for key, value in sweep.items() if key not in common}),
+            _label(family, _without(sweep, set(common))),
             [run for variant in variants if variant.results_from(sweep) for run in variant.runs],
             sweep,
         )

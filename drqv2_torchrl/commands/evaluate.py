@@ -22,6 +22,7 @@ from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream
 from drqv2_torchrl.storage.files import write_text
+from drqv2_torchrl.terminal import say
 
 
 def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Perturbation]) -> None:
@@ -42,8 +43,8 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
         score |= {"frame": policy.frame, "seed": config.seed}
         score["diverged"] = sum(episode.diverged for episode in scores)
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
-        print(f"{which} policy (frame {policy.frame:,}), {condition}: {_words(score)}", flush=True)
-    print(f"Scores{' and videos' if config.records_video else ''} are in {out}")
+        say(f"{which} policy (frame {policy.frame:,}), {condition}: {_words(score)}")
+    say(f"Scores{' and videos' if config.records_video else ''} are in {out}")
 
 
 def summarise(returns: Sequence[float]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import torch
 from drqv2_torchrl.agents.loading import load_policy
 from drqv2_torchrl.errors import missing_extra
 from drqv2_torchrl.storage.files import atomic
+from drqv2_torchrl.terminal import say
 
 
 def export(run_dir: Path, which: str) -> None:
@@ -23,7 +24,7 @@ def export(run_dir: Path, which: str) -> None:
     stem = run_dir / "export" / f"policy_{which}"
     with atomic(stem.with_suffix(".pt2")) as partial, partial.open("wb") as file:
         torch.export.save(program, file)
-    print(f"Wrote {stem.with_suffix('.pt2')}")
+    say(f"Wrote {stem.with_suffix('.pt2')}")
 
     if importlib.util.find_spec("onnxscript"):
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -34,12 +35,12 @@ def export(run_dir: Path, which: str) -> None:
         assert model is not None
         with atomic(stem.with_suffix(".onnx")) as partial:
             partial.write_bytes(model.model_proto.SerializeToString())
-        print(f"Wrote {stem.with_suffix('.onnx')}")
+        say(f"Wrote {stem.with_suffix('.onnx')}")
     else:
-        print(missing_extra("ONNX", "onnx"))
+        say(str(missing_extra("ONNX", "onnx")))
     dtype = str(policy.input_dtype).removeprefix("torch.")
     sizes = ", ".join(map(str, policy.shape.observation))
-    print(f"The policy of frame {policy.frame:,}.", end=" ")
-    print(f"In: {dtype} [batch, {sizes}]. Out: [batch, {policy.shape.action_dim}].")
+    say(f"The policy of frame {policy.frame:,}.")
+    say(f"In: {dtype} [batch, {sizes}]. Out: [batch, {policy.shape.action_dim}].")
     pixels = f" It saw render={policy.config.render}." if policy.config.obs == "pixels" else ""
-    print(f"Hold each action for {policy.config.action_repeat} frames.{pixels}")
+    say(f"Hold each action for {policy.config.action_repeat} frames.{pixels}")

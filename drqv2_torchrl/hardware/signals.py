@@ -13,14 +13,15 @@ def stop_signals() -> list[signal.Signals]:
 
 @contextmanager
 def stop_requests(on_first: Callable[[], None] = lambda: None) -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether a stop signal has come. A second one interrupts at once."""
+    """Gives a test of whether a stop signal has come. A second Ctrl-C or SIGTERM interrupts."""
     received: list[int] = []
 
     def handle(number: int) -> None:
-        if not received:
-            received.append(number)
+        received.append(number)
+        if len(received) == 1:
             on_first()
-        elif number != signal.SIGHUP:  # a closing terminal and its shell each send one
+        # A closing terminal sends two hang-ups, and systemd sends one along with SIGTERM.
+        elif len(received) - received.count(signal.SIGHUP) > 1:
             raise KeyboardInterrupt
 
     with handled(stop_signals(), handle):

@@ -3,7 +3,12 @@
 from collections import Counter
 from contextlib import suppress
 
-from drqv2_torchrl.config.method import as_typed, changed_settings, overridden_settings
+from drqv2_torchrl.config.method import (
+    as_typed,
+    changed_settings,
+    is_operational,
+    overridden_settings,
+)
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.sweeps.job import Job
@@ -44,5 +49,7 @@ def _earlier_settings(job: Job) -> str:
     """Those that differ in the job's folder. Its device is whichever slot was free."""
     with suppress(UserError):  # no run yet, or a damaged one, which its job will report
         changes = changed_settings(RunFolder(job.folder).read_config(), job.config)
-        return ", ".join(f"{key}={old}" for key, (old, _) in changes.items() if key != "device")
+        changes.pop("device", None)
+        if all(map(is_operational, changes)):  # otherwise its job will refuse the folder
+            return ", ".join(f"{key}={old}" for key, (old, _) in changes.items())
     return ""

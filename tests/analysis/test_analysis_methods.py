@@ -22,6 +22,13 @@ def test_a_setting_without_effect_makes_no_other_method(tmp_path, make_run, repo
     assert run_counts(report(tmp_path)) == {"drqv2": 2, "drqv2 agent.noise.start=0.5": 1}
 
 
+def test_an_override_without_effect_on_one_task_is_still_one_method(tmp_path, make_run, report):
+    for name, task in (("a", "cheetah_run"), ("b", "gym:Pendulum-v1")):
+        with (make_run(name, [0, 1], env=task) / "config.yaml").open("a") as config:
+            config.write("render: fast\n")
+    assert run_counts(report(tmp_path)) == {"drqv2": 2}
+
+
 def test_task_defaults_do_not_split_a_method(tmp_path, make_run, report):
     for task in ("cheetah_run", "walker_walk", "humanoid_run"):
         batch_size = 512 if task.startswith("walker") else 256

@@ -137,8 +137,8 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
 def test_only_a_hang_up_may_repeat_without_cutting_the_save_short():
     with stop_requests() as is_requested:
         assert not is_requested()
-        signal.raise_signal(signal.SIGTERM)
-        signal.raise_signal(signal.SIGHUP)
+        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGHUP):
+            signal.raise_signal(number)
         assert is_requested()
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)

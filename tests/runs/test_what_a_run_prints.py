@@ -27,7 +27,10 @@ def test_the_bar_fits_80_columns_at_the_largest_budget(monkeypatch):
         progress._bar.start_t -= 1000
         progress.advance_to(12_355_678)
         progress.close()
-        line = os.read(reader, 10_000).decode().split("\r")[-2].rstrip()
+        shown = b""
+        while not shown.endswith(b"\n"):
+            shown += os.read(reader, 10_000)
+    line = shown.decode().split("\r")[-2].rstrip()
     os.close(reader)
     assert "| 12.4M/30.0M, 10.0 frames/s, 490:" in line
     assert line.endswith(" left, eval 306.4, train -1283")
