@@ -62,7 +62,7 @@ eval:
   video: auto
   video_size: 192
 checkpoint:
-  every_frames: 100000
+  every_frames: 5000
   every_minutes: 10.0
   keep: 2
 log:
