@@ -46,7 +46,7 @@ agent:
     lr: 0.0001
     beta1: 0.9
 train:
-  frames: 50000
+  frames: 100000
   seed_frames: 2000
   num_envs: 1
   cuda_graphs: true
@@ -59,10 +59,10 @@ eval:
   every_frames: 5000
   episodes: 3
   workers: auto
-  video: auto
+  video: false
   video_size: 192
 checkpoint:
-  every_frames: 100000
+  every_frames: 5000
   every_minutes: 10.0
   keep: 2
 log:
