@@ -10,7 +10,7 @@ import torch
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def wait_until(condition, process=None, seconds=300):
+def wait_until(condition, process=None, seconds=200):
     """Fails if `process` ends first."""
     deadline = time.monotonic() + seconds
     while not condition():

@@ -34,8 +34,8 @@ def unknown_key(key: str) -> str:
         return f"{key} is a setting of another agent; choose that one with agent="
     meanings = {name.rpartition(".")[2]: name for name in reversed(known)}
     meanings |= {name: name for name in known} | {"task": "env"}
-    for nearest in difflib.get_close_matches(key, meanings, n=1):
-        return f"unknown key {key}; did you mean {meanings[nearest]}?"
+    if nearest := difflib.get_close_matches(key, meanings, n=1):
+        return f"unknown key {key}; did you mean {meanings[nearest[0]]}?"
     return f"unknown key {key}; `--cfg job` lists the keys"
 
 

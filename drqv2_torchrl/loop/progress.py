@@ -36,14 +36,16 @@ class Progress:
                 smoothing=0.05,
                 dynamic_ncols=True,
                 bar_format=_BAR,
+                postfix=", ".join(self._returns.values()),
             )
 
     def show_return(self, name: str, value: float) -> None:
         self._returns[name] = f"{name} {value:.4g}"
+        if self._bar is not None:
+            self._bar.set_postfix_str(", ".join(self._returns.values()), refresh=False)
 
     def advance_to(self, frame: int) -> None:
         if self._bar is not None:
-            self._bar.set_postfix_str(", ".join(self._returns.values()), refresh=False)
             self._bar.update(min(frame, self._total) - self._bar.n)
         elif (seconds := time.monotonic() - self._line_time) >= _SECONDS_BETWEEN_LINES:
             self._print_line(frame, seconds)

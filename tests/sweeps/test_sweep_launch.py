@@ -47,7 +47,7 @@ class Sweep:
             assert self.process.poll() is None, self._output.read_text()
             return condition()
 
-        wait_until(is_met)
+        wait_until(is_met, seconds=300)
 
     def episode_frames(self, seed):
         frames = []
