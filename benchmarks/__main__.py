@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from benchmarks.timing import Row
-from drqv2_torchrl.envs import gl
+from drqv2_torchrl.hardware import gl
 from drqv2_torchrl.hardware.device import choose_compute, tune_process
 from drqv2_torchrl.runs.provenance import provenance
 

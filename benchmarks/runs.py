@@ -1,6 +1,7 @@
 """Whole runs through the command: the loop, start-up and checkpoints."""
 
 import csv
+import signal
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from benchmarks.timing import Row
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.hardware.device import Compute
 from drqv2_torchrl.runs.checkpoints import Checkpoints
+from drqv2_torchrl.runs.folder import RunFolder
 
 
 def loop_rows(compute: Compute) -> Iterator[Row]:
@@ -48,34 +50,47 @@ def startup_rows(compute: Compute) -> Iterator[Row]:
                     time.sleep(0.02)
                 seconds = time.perf_counter() - start
                 run.terminate()
-            if run.returncode:
+            if run.returncode not in (128 + signal.SIGTERM, -signal.SIGTERM):
                 raise RuntimeError(f"the run of {task} failed")
         yield Row(f"{task}, 10.6 GB of replay", 1000 * seconds)
 
 
 def checkpoint_rows(compute: Compute) -> Iterator[Row]:
-    """A save of 5,000 new steps of real frames, with a large full replay and with a small one."""
-    overrides = ["env=cartpole_balance", "render=fast"]
-    agents: list[Any] = [
-        build_agent([*overrides, f"replay.capacity={size}"], compute) for size in (100_000, 10_000)
-    ]
-    episode = make_env(agents[0].policy.config).rollout(500)
-    with tempfile.TemporaryDirectory(dir=".") as folder:
+    """Saves of real frames, of the task that compresses best and of the one that does worst."""
+    for task in ("cartpole_balance", "quadruped_run"):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            yield from _checkpoint_rows(task, compute, Path(folder))
 
-        def save_after(index: int, steps: int) -> float:
-            agent, checkpoints = agents[index], Checkpoints(Path(folder, str(index)))
-            fill(agent.replay, episode, steps)
-            agent.update()
-            start = time.perf_counter()
-            state: Any = {"agent": agent.save(checkpoints.replay_folder)}
-            checkpoints.save(agent.replay.storage.next_row, state, keep=2)
-            return 1000 * (time.perf_counter() - start)
 
-        save_after(0, 100_000), save_after(1, 10_000)
-        turns = [(save_after(0, 5000), save_after(1, 5000)) for _ in range(5)]
-        large, small = map(statistics.median, zip(*turns, strict=True))
-        yield Row("5,000 new steps in a full replay of 100,000", large, small, "a replay of 10,000")
-        yield Row("50,000 new steps (100,000 frames)", save_after(0, 50_000))
+def _checkpoint_rows(task: str, compute: Compute, folder: Path) -> Iterator[Row]:
+    agents: dict[int, Any] = {
+        size: build_agent([f"env={task}", f"replay.capacity={size}"], compute)
+        for size in (100_000, 10_000)
+    }
+    config = agents[10_000].policy.config
+    episode = make_env(config).rollout(500)  # Its 10 MB exceed what zstd looks back over.
+
+    def save_after(size: int, steps: int) -> float:
+        agent, run = agents[size], RunFolder(folder / str(size))
+        run.record_start(config, {})
+        fill(agent.replay, episode, steps)
+        agent.update()
+        start, frame, checkpoints = (
+            time.perf_counter(),
+            agent.replay.storage.next_row,
+            Checkpoints(run),
+        )
+        policy = {"frame": frame, "weights": agent.policy.snapshot()}
+        state: Any = {"step": 0, "policy": policy, "best": policy}
+        checkpoints.save(frame, state | {"agent": agent.save(checkpoints.replay)}, keep=2)
+        return 1000 * (time.perf_counter() - start)
+
+    for size in agents:
+        save_after(size, size)
+    turns = [[save_after(size, 5000) for size in agents] for _ in range(5)]
+    large, small = map(statistics.median, zip(*turns, strict=True))
+    yield Row(f"{task}, 5,000 new steps in a replay of 100,000", large, small, "a replay of 10,000")
+    yield Row(f"{task}, 50,000 new steps (100,000 frames)", save_after(100_000, 50_000))
 
 
 def _command(settings: str, compute: Compute, folder: str) -> list[str]:

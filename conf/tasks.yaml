@@ -57,3 +57,19 @@ exceptions:
     settings: { quick_frames: 50000 }
   - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
     settings: { episode_frames: 1000 }
+
+# How many times smaller zstd makes a domain's renders (84 pixels, render=exact), rounded down from
+# measurements with the body in fast motion. Other domains get the lowest.
+compression:
+  acrobot: 30
+  cartpole: 25
+  cheetah: 5.5
+  cup: 20
+  finger: 15
+  hopper: 8
+  humanoid: 2
+  pendulum: 30
+  quadruped: 2
+  reach: 5
+  reacher: 30
+  walker: 3.3

@@ -17,6 +17,7 @@ from drqv2_torchrl.config.schema import Command, Config
 from drqv2_torchrl.config.tasks import CONF_DIR
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware.signals import exit_status_of_signals
 from drqv2_torchrl.path_arguments import with_path_as_text
 from drqv2_torchrl.short_errors import short_errors
 from drqv2_torchrl.version import __version__
@@ -29,7 +30,7 @@ def main() -> None:
         print(f"drqv2-torchrl {__version__}")
         return
     flags = get_args_parser().parse_args()
-    with short_errors():
+    with exit_status_of_signals(), short_errors():
         _check_arguments(flags)
         if flags.multirun and not (flags.help or flags.hydra_help):
             _run_sweep(flags)
@@ -85,7 +86,7 @@ def _dispatch(command: Command, config: Config, run_dir: Path) -> None:
     if command.mode == "train":
         from drqv2_torchrl.commands.train import train
 
-        train(config, run_dir)
+        train(config, run_dir, budget_may_shrink=command.resume is not None)
     elif command.mode == "eval":
         from drqv2_torchrl.commands.evaluate import evaluate
 

@@ -21,8 +21,6 @@ def short_errors() -> Iterator[None]:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise instead of print
     try:
         yield
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
     except USERS_ERRORS as error:
         sys.exit(f"error: {cause_of(error)}")
 

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_flatten_with_path
 from drqv2_torchrl.commands.train import train
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.runs.checkpoints import Checkpoints
-from drqv2_torchrl.storage.tensor_files import load_state
+from drqv2_torchrl.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,8 +31,8 @@ def tiny(agent="drqv2", *overrides):
     return list({setting.partition("=")[0]: setting for setting in settings}.values())
 
 
-def run(folder, settings):
-    train(load_config(settings), folder)
+def run(folder, settings, **options):
+    train(load_config(settings), folder, **options)
     return folder
 
 
@@ -67,8 +67,12 @@ def rows(folder, table="train"):
     ]
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def latest_state(folder):
-    return load_state(Checkpoints(folder / "checkpoints").latest())
+    return Checkpoints(RunFolder(folder)).load_to_resume(needs_replay=lambda state: False)
 
 
 def learned(folder):

@@ -13,7 +13,9 @@ from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.hardware.memory import Neighbours
 from drqv2_torchrl.stopwatch import Stopwatch
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,7 @@ class AgentContext:
     compute: Compute
     scratch: Path | None = None
     """Where a replay that fits nowhere else may be mapped."""
-    workers: int = 0
-    """How many processes will need memory beside this one."""
+    neighbours: Neighbours = field(default_factory=Neighbours)
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     start_step: int = 0
     """Where a resumed run stands, which may be past a budget that has shrunk."""
@@ -39,8 +40,6 @@ class Agent(ABC):
     learner: Learner
     first_update_step: int
     """How many steps a run needs to learn anything."""
-    replay_bytes: int = 0
-    """What its checkpoints' replay folder will grow to."""
     storage_note: str
     """Where its experience is kept, for the run's first lines."""
 
@@ -60,8 +59,8 @@ class Agent(ABC):
         """That environment's episode will not go on."""
 
     @abstractmethod
-    def save(self, replay_folder: Path) -> dict[str, Any]:
+    def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
         """The whole state. Bulk that only grows goes to the folder, indexed under `"replay"`."""
 
     @abstractmethod
-    def load(self, state: dict[str, Any], replay_folder: Path) -> None: ...
+    def load(self, state: dict[str, Any], replay_folder: TensorFolder) -> None: ...

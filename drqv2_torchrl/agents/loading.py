@@ -12,7 +12,7 @@ def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
     """A run's `"latest"` or `"best"` policy, on the CPU."""
     folder = RunFolder(Path(run_dir))
     config = folder.read_config()
-    stored = Checkpoints(folder.checkpoints).load_policy(which)
+    stored = Checkpoints(folder).load_policy(which)
     policy = Policy(config, EnvShape(**stored["shape"]))
     policy.load_state_dict(stored["weights"])
     policy.frame = stored["frame"]

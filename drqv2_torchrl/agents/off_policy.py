@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,6 +20,7 @@ from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
 from drqv2_torchrl.networks import GaussianActor, NoisyActor
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
 from drqv2_torchrl.replay.placement import allocate
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 _GATHERING_THREADS = 4
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
@@ -85,7 +85,7 @@ class OffPolicyAgent(Agent):
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)
 
-    def save(self, replay_folder: Path) -> dict[str, Any]:
+    def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
         return {
             "learner": self.learner.state_dict(),
             "updates": self._updates,
@@ -93,7 +93,7 @@ class OffPolicyAgent(Agent):
             "writer": self.replay.writer.state_dict(),
         }
 
-    def load(self, state: dict[str, Any], replay_folder: Path) -> None:
+    def load(self, state: dict[str, Any], replay_folder: TensorFolder) -> None:
         self.learner.load_state_dict(state["learner"])
         self._updates = state["updates"]
         self.replay.storage.load_rows(replay_folder, state["replay"])
@@ -132,7 +132,7 @@ class OffPolicyAgent(Agent):
             config.replay.storage,
             self._compute.device,
             context.scratch,
-            workers=context.workers,
+            context.neighbours,
         )
         storage = WindowStorage(
             renders,
@@ -142,7 +142,6 @@ class OffPolicyAgent(Agent):
             self._config.discount,
             OBSERVATION_KEYS[config.obs],
         )
-        self.replay_bytes = storage.nbytes
         self.storage_note = (
             f"{capacity:,} steps, {storage.nbytes / GIGABYTE:.2f} GB {_PLACES[place]}"
         )

@@ -1,6 +1,5 @@
 """RAD with PPO. Observations are augmented when collected, and learned from as they were seen."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from drqv2_torchrl.config.schema import PPOConfig
 from drqv2_torchrl.hardware.memory import GIGABYTE
 from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, OBSERVATION_KEYS, REWARD, TERMINATED
 from drqv2_torchrl.networks.layers import mixed_precision
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 
 class PPOAgent(Agent):
@@ -84,11 +84,11 @@ class PPOAgent(Agent):
             last["next_value"].copy_(last["value"])
             last["done"].fill_(True)
 
-    def save(self, replay_folder: Path) -> dict[str, Any]:
+    def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
         rollout = {key: values[:, : self._time] for key, values in self._rollout.items()}
         return {"learner": self.learner.state_dict(), "rollout": rollout, "replay": {}}
 
-    def load(self, state: dict[str, Any], replay_folder: Path) -> None:
+    def load(self, state: dict[str, Any], replay_folder: TensorFolder) -> None:
         self.learner.load_state_dict(state["learner"])
         for key, values in state["rollout"].items():
             self._time = values.shape[1]

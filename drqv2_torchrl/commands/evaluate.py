@@ -18,7 +18,6 @@ from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
 from drqv2_torchrl.evaluation.player import Score
 from drqv2_torchrl.hardware.cores import usable_cores
-from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.runs.state import Snapshot
 from drqv2_torchrl.seeding import Stream
 from drqv2_torchrl.storage.files import write_text
@@ -30,7 +29,7 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
         raise UserError("eval.episodes is 0; mode=eval needs at least one, as in eval.episodes=10")
     check_perturbable(config, perturb)
     policy = load_policy(run_dir, which)
-    choose_renderer(config, choose_compute(config.device))
+    choose_renderer(config)
     out = run_dir / "evaluations"
     out.mkdir(exist_ok=True)
     name = f"{which}_frame{policy.frame}_seed{config.seed}_{config.eval.episodes}episodes"

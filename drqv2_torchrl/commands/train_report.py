@@ -27,6 +27,8 @@ def print_start(config: Config, run_dir: Path, facts: dict[str, Any], first_upda
     say(f"  device    {device}, {facts['precision']}")
     say(f"  renderer  {facts['renderer'] or 'none'}")
     say(f"  replay    {facts['replay']}")
+    if facts["hardware"]["gpu"] and "llvmpipe" in (facts["renderer"] or ""):
+        say("note: the GPU will wait for this software renderer; see docs/rendering.md")
     for key, cause in unused_settings(flatten(config.model_dump()), config.env).items():
         if key in overridden:
             say(f"note: {key} has no effect on learning with {cause}")
@@ -54,7 +56,7 @@ def print_finished(folder: RunFolder, frame: int, stopwatch: Stopwatch) -> None:
         )
     if curve := plot_run(folder.path):
         say(f"  curve     {curve}")
-    if video := max(folder.videos.glob("frame_*.mp4"), default=None):
+    if (video := folder.video(frame)).exists():
         say(f"  video     {video}")
     say(f"  score it  drqv2 mode=eval run_dir={_quoted(folder)}")
     say(f"  go on     drqv2 resume={_quoted(folder)} train.frames={2 * frame}")

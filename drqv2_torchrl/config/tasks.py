@@ -41,3 +41,9 @@ def task_settings(task: str, agent: str) -> dict[str, Any]:
         if task in exception["tasks"] and agent in exception.get("agents", [agent]):
             settings |= exception["settings"]
     return settings
+
+
+def compression_ratio(task: str) -> float:
+    """How many times smaller the task's renders are on disk. A user's own may be noise."""
+    ratios = _TABLE["compression"]
+    return 1 if is_external(task) else ratios.get(task.partition("_")[0], min(ratios.values()))

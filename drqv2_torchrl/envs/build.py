@@ -7,12 +7,13 @@ from torchrl.envs import CatFrames, Compose, TransformedEnv
 
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX, is_external
-from drqv2_torchrl.envs import gl
 from drqv2_torchrl.envs.external import FactorySimulator, GymnasiumSimulator
 from drqv2_torchrl.envs.repeated import RepeatedEnv
 from drqv2_torchrl.envs.shape import EnvShape
 from drqv2_torchrl.envs.simulator import Simulator
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware import gl
+from drqv2_torchrl.hardware.gl_probe import pin_mujoco_to_chosen_device
 from drqv2_torchrl.keys import PIXELS
 
 # Evaluation would never end in an environment with no limit of its own.
@@ -77,6 +78,8 @@ def _make_simulator(config: Config, perturb: Sequence[Perturbation]) -> Simulato
     check_perturbable(config, perturb)
     # Users' environments may be MuJoCo ones too, or need no OpenGL at all.
     gl.prepare_import(needs_renderer=config.renders and not is_external(config.env))
+    if is_external(config.env) and config.renders:
+        pin_mujoco_to_chosen_device()
     if config.env.startswith(GYM_PREFIX):
         return GymnasiumSimulator(config, config.renders)
     if config.env.startswith(FACTORY_PREFIX):

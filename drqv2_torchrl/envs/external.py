@@ -10,6 +10,7 @@ from torchrl.envs import EnvBase
 
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX
+from drqv2_torchrl.envs.gymnasium_mujoco import mend_rendering
 from drqv2_torchrl.envs.simulator import Outcome, Simulator
 from drqv2_torchrl.errors import UserError, missing_extra
 from drqv2_torchrl.keys import PIXELS
@@ -27,6 +28,7 @@ class GymnasiumSimulator(Simulator):
         try:
             options: dict = {"render_mode": "rgb_array"} if renders else {}
             self._env = gymnasium.make(config.env.removeprefix(GYM_PREFIX), **options)
+            mend_rendering(self._env)
             self.reset(0)
             if renders:
                 self.render(8)
@@ -72,6 +74,7 @@ class FactorySimulator(Simulator):
         self._env = factory()
         if not isinstance(self._env, EnvBase) or self._env.batch_size:
             raise UserError(f"env={config.env} must return one unbatched TorchRL environment")
+        mend_rendering(self._env)
         self._actions = self._env.action_spec
         if not (self._actions.dtype and self._actions.dtype.is_floating_point):
             raise _discrete_actions(config.env, type(self._actions).__name__)

@@ -14,7 +14,7 @@ FRAMES_PER_SECOND = 25
 
 def write_video(path: Path, images: Sequence[np.ndarray]) -> None:
     height, width, _ = images[0].shape
-    with atomic(path) as partial, blocked(stop_signals()):
+    with atomic(path, keep_other=True) as partial, blocked(stop_signals()):
         writer = imageio_ffmpeg.write_frames(
             f"file:{partial}",  # without the prefix, ffmpeg reads "a:b" as a protocol
             (width, height),

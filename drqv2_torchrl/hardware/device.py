@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import torch
 
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware.device_names import parse_device
+from drqv2_torchrl.hardware.gpu_check import check_kernels, has_usable_gpu
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,14 @@ def keep_freed_memory() -> None:
 
 
 def _choose_device(name: str) -> torch.device:
-    kind, _, index = name.lower().partition(":")
-    if kind == "auto":
-        kind = "cuda" if torch.cuda.is_available() else "cpu"
-    if kind == "cpu":
+    kind, index = parse_device(name)
+    if kind == "cpu" or not (has_usable_gpu() or kind == "cuda"):
         return torch.device("cpu")
-    if kind != "cuda" or not (index or "0").isdecimal():
-        raise UserError(f"device={name}: expected auto, cpu, cuda or cuda:N")
-    if int(index or 0) >= torch.cuda.device_count():
+    if (index or 0) >= torch.cuda.device_count():
         raise UserError(
             f"device={name}: PyTorch {torch.__version__} sees {torch.cuda.device_count()} "
             "CUDA devices. Use device=cpu or device=auto."
         )
-    return torch.device("cuda", int(index or 0))
+    device = torch.device("cuda", index or 0)
+    check_kernels(device)
+    return device

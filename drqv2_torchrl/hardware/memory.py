@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -10,6 +11,14 @@ GIGABYTE = 10**9
 # Per cgroup version: the folder, the limit's file and the memory.stat entry that cannot be evicted.
 _CGROUP_V2 = ("", "memory.max", "anon")
 _CGROUP_V1 = ("memory", "memory.limit_in_bytes", "total_rss")
+
+
+class Neighbours(NamedTuple):
+    """Who else will need memory. Both counts of runs include this one."""
+
+    runs_on_card: int = 1
+    runs_on_machine: int = 1
+    workers_per_run: int = 0
 
 
 def available_ram(root: Path = Path("/")) -> int:

@@ -1,6 +1,8 @@
 """The signals that stop a run, and ways to hold them off until it has saved."""
 
+import atexit
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,9 +13,17 @@ def stop_signals() -> list[signal.Signals]:
     return [signal.SIGINT, signal.SIGTERM, *hang_up]
 
 
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
 @contextmanager
 def stop_requests(on_first: Callable[[], None] = lambda: None) -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether a stop signal has come. A second Ctrl-C or SIGTERM interrupts."""
+    """Gives a test of whether a stop signal has come, and raises `Interrupted` for it at the end.
+
+    A second Ctrl-C or SIGTERM raises it at once.
+    """
     received: list[int] = []
 
     def handle(number: int) -> None:
@@ -22,10 +32,30 @@ def stop_requests(on_first: Callable[[], None] = lambda: None) -> Iterator[Calla
             on_first()
         # A closing terminal sends two hang-ups, and systemd sends one along with SIGTERM.
         elif len(received) - received.count(signal.SIGHUP) > 1:
-            raise KeyboardInterrupt
+            raise Interrupted(number)
 
     with handled(stop_signals(), handle):
         yield lambda: bool(received)
+    if received:
+        raise Interrupted(received[0])
+
+
+@contextmanager
+def exit_status_of_signals() -> Iterator[None]:
+    """An interrupted block ends the program with 128 plus the signal's number."""
+
+    def die_of_ctrl_c() -> None:
+        if number == signal.SIGINT:  # A shell leaves its loop only for a command that died of it.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
+
+    number = 0
+    atexit.register(die_of_ctrl_c)  # Being first, it runs after the libraries have cleaned up.
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        number = interrupt.number if isinstance(interrupt, Interrupted) else signal.SIGINT
+        sys.exit(128 + number)
 
 
 @contextmanager

@@ -24,8 +24,8 @@ from drqv2_torchrl.loop.episodes import Episodes
 from drqv2_torchrl.loop.progress import Progress
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import RunLog
-from drqv2_torchrl.runs.state import RunState, Snapshot, StoredPolicy
+from drqv2_torchrl.runs.logs import RunLog, empty_tables
+from drqv2_torchrl.runs.state import Best, RunState, Snapshot, StoredPolicy
 from drqv2_torchrl.seeding import Stream, generator_states, generators_kept, restore_generators
 from drqv2_torchrl.stopwatch import SECTIONS
 from drqv2_torchrl.terminal import say
@@ -34,14 +34,20 @@ _COMMON_COLUMNS = ["frame", "step", "episode_return", "seconds"]
 
 
 class Trainer:
-    """One run, from the start or from the `state` that `agent` was loaded from. Close it after."""
+    """One run, from the start or from the `state` that `agent` and `log` are at. Close it after."""
 
     def __init__(
-        self, context: AgentContext, agent: Agent, folder: RunFolder, state: RunState | None
+        self,
+        context: AgentContext,
+        agent: Agent,
+        folder: RunFolder,
+        checkpoints: Checkpoints,
+        state: RunState | None,
+        log: RunLog | None,
     ) -> None:
         self._config, self._shape, self._compute = context.config, context.shape, context.compute
         self._agent, self._folder, self._stopwatch = agent, folder, context.stopwatch
-        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._checkpoints = checkpoints
         self._key = OBSERVATION_KEYS[self._config.obs]
         self._render_size = agent.policy.render_size
         self._episodes = Episodes(self._config.train.num_envs, self._key)
@@ -49,6 +55,7 @@ class Trainer:
         self.step = 0
         self._evaluated_step: int | None = None
         self._unscored: list[Snapshot] = []
+        self._best: Best | None = None
         self._evaluator: Evaluator | None = None
         self._saved_at = time.monotonic()
         if state:
@@ -61,8 +68,8 @@ class Trainer:
             ],
             "eval": [*_COMMON_COLUMNS, "episode_return_std", "episodes", "diverged_episodes"],
         }
-        self.log = RunLog(folder.path, columns, state["logs"] if state else None)
-        self._resources.callback(self.log.close)
+        self.log = log or RunLog(folder.path, empty_tables(columns), after_kill=False)
+        self.log.use_columns(columns)
         if not state:
             self._save()
 
@@ -70,8 +77,13 @@ class Trainer:
     def frame(self) -> int:
         return self._config.frames(self.step)
 
-    def run(self, stop: Callable[[], bool]) -> bool:
-        """Train to the budget or until `stop`, and save. Returns whether the run is complete."""
+    @property
+    def first_unlogged_frame(self) -> int:
+        """No row from before it is still to come."""
+        return self._config.frames(min([self.step, *(due["step"] for due in self._unscored)]))
+
+    def run(self, stop: Callable[[], bool]) -> None:
+        """Train to the budget or until `stop`, and save."""
         config = self._config
         with generators_kept(self._compute.device):
             steps = self._start()
@@ -100,7 +112,6 @@ class Trainer:
                 self._save()  # a kill during the last evaluation then loses no training
                 self._log_evaluations(stop, drain=True)
         self._save()
-        return self.frame >= config.train.frames and not self._pending()
 
     def close(self) -> None:
         self._resources.close()
@@ -157,8 +168,7 @@ class Trainer:
 
     def _submit(self, snapshot: Snapshot) -> None:
         assert self._evaluator
-        frame = self._config.frames(snapshot["step"])
-        video = self._folder.videos / f"frame_{frame:010d}.mp4"
+        video = self._folder.video(self._config.frames(snapshot["step"]))
         self._evaluator.submit(snapshot, video, self._config.seed, Stream.EVAL_EPISODE)
 
     def _pending(self) -> list[Snapshot]:
@@ -181,8 +191,10 @@ class Trainer:
         row = self._row(snapshot["step"], mean, snapshot["seconds"])
         row |= {"episode_return_std": statistics.pstdev(returns), "episodes": len(returns)}
         row["diverged_episodes"] = sum(score.diverged for score in scores)
+        if not self._best or mean > self._best["score"]:
+            self._best = Best(score=mean, policy=self._stored_policy(snapshot["weights"], frame))
+            self._checkpoints.save_best(self._best)
         self.log.write("eval", row)
-        self._checkpoints.offer_best(self._stored_policy(snapshot["weights"], frame), mean)
         self._progress.show_return("eval", mean)
         say(f"evaluation at frame {frame:,}: return {mean:.1f}")
 
@@ -195,18 +207,19 @@ class Trainer:
 
     def _save(self) -> None:
         with self._stopwatch("checkpoint"):
-            agent = self._agent.save(self._checkpoints.replay_folder)
+            agent = self._agent.save(self._checkpoints.replay)
             learned = [leaf for leaf in tree_leaves(agent["learner"]) if leaf.numel()]
             self._require_finite("a loss or a weight", (leaf.sum().item() for leaf in learned))
             state: RunState = {
                 "step": self.step,
                 "policy": self._stored_policy(self._agent.policy.snapshot(), self.frame),
+                "best": self._best,
                 "agent": agent,
                 "episodes": self._episodes.state_dict(),
                 "generators": generator_states(self._compute.device),
                 "evaluated_step": self._evaluated_step,
                 "unscored": self._pending(),
-                "logs": self.log.sync(),
+                "tables": self.log.state_dict(),
                 "seconds": self._stopwatch.split(),
             }
             self._checkpoints.save(self.frame, state, self._config.checkpoint.keep)
@@ -214,7 +227,7 @@ class Trainer:
 
     def _restore(self, state: RunState) -> None:
         self.step, self._evaluated_step = state["step"], state["evaluated_step"]
-        self._unscored = state["unscored"]
+        self._unscored, self._best = state["unscored"], state["best"]
         self._stopwatch.add(state["seconds"])
         self._episodes.load_state_dict(state["episodes"])
         restore_generators(state["generators"], self._compute.device)

@@ -8,13 +8,13 @@ import tempfile
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 
 from drqv2_torchrl.config.schema import StorageChoice
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.memory import GIGABYTE, available_ram
+from drqv2_torchrl.hardware.memory import GIGABYTE, Neighbours, available_ram
+from drqv2_torchrl.storage.locks import first_free
 
-_GPU_RESERVE = 3 * GIGABYTE  # networks, activations and rendering
+_GPU_RESERVE = 3 * GIGABYTE  # for a run's networks, activations and rendering
 _RAM_RESERVE = 3 * GIGABYTE
 _RAM_PER_WORKER = GIGABYTE
 _ALWAYS_IN_RAM = GIGABYTE // 20  # small beside the rest of the process
@@ -26,20 +26,22 @@ def allocate(
     choice: StorageChoice,
     device: torch.device,
     folder: Path | None,
-    workers: int = 0,
+    neighbours: Neighbours,
 ) -> tuple[torch.Tensor, str]:
     """A tensor in the fastest allowed place that it fits, and that place's name."""
     size = math.prod(shape) * dtype.itemsize
+    gpu_reserve = _GPU_RESERVE * neighbours.runs_on_card
+    ram_per_run = _RAM_RESERVE + _RAM_PER_WORKER * neighbours.workers_per_run
 
     def allowed(place: str) -> bool:
         return choice in ("auto", place)
 
     # Runs that start together must not all count on the same free memory.
-    with FileLock(Path(tempfile.gettempdir(), f"drqv2-torchrl-{os.getuid()}.lock")):
+    with first_free([Path(tempfile.gettempdir(), f"drqv2-torchrl-{os.getuid()}.lock")]):
         on_gpu = allowed("gpu") and device.type == "cuda"
-        if on_gpu and size + _GPU_RESERVE <= torch.cuda.mem_get_info(device)[0]:
+        if on_gpu and size + gpu_reserve <= torch.cuda.mem_get_info(device)[0]:
             return torch.empty(shape, dtype=dtype, device=device), "gpu"
-        spare_ram = available_ram() - _RAM_RESERVE - workers * _RAM_PER_WORKER
+        spare_ram = available_ram() - ram_per_run * neighbours.runs_on_machine
         if allowed("ram") and size <= max(spare_ram, _ALWAYS_IN_RAM):
             return _tensor_on(_anonymous_memory(size), shape, dtype).zero_(), "ram"
         if allowed("disk") and size <= shutil.disk_usage(folder or tempfile.gettempdir()).free:

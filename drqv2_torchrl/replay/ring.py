@@ -3,16 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from drqv2_torchrl.storage.files import PARTIAL_SUFFIX
-from drqv2_torchrl.storage.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 _SEGMENT_BYTES = 64 * 2**20
 _SEGMENT_NAME = re.compile(r"[a-z_]+(_\d{10}){2}\.safetensors")
+
+
+class _Segment(NamedTuple):
+    name: str
+    start: int
+    end: int
+    checksum: str
 
 
 class Ring:
@@ -26,7 +32,7 @@ class Ring:
     def clear(self, at: int = 0) -> None:
         self.start = self.end = at
         self._folder: Path | None = None
-        self._segments: list[list[int]] = []
+        self._segments: list[_Segment] = []
 
     def append(self, rows: Tensor) -> None:
         self.end += len(rows)
@@ -44,30 +50,32 @@ class Ring:
         parts = list(self._views(start, end))
         return parts[0] if len(parts) == 1 else torch.cat([self.data[:0], *parts])
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: TensorFolder) -> dict[str, Any]:
         """Write the rows that `folder` lacks. Returns what `load` needs, files included."""
-        self._segments = [segment for segment in self._segments if segment[1] > self.start]
-        earlier = (folder / self._file_name(*segment) for segment in self._segments)
-        if folder != self._folder or not all(file.exists() for file in earlier):
-            self._folder, self._segments = folder, []
-        saved = self._segments[-1][1] if self._segments else self.start
+        self._segments = [segment for segment in self._segments if segment.end > self.start]
+        earlier = (folder.path / segment.name for segment in self._segments)
+        if folder.path != self._folder or not all(file.exists() for file in earlier):
+            self._folder, self._segments = folder.path, []
+        saved = self._segments[-1].end if self._segments else self.start
         rows_per_segment = max(_SEGMENT_BYTES // self.data[0].nbytes, 1)
         for start in range(saved, self.end, rows_per_segment):
             end = min(start + rows_per_segment, self.end)
-            save_state({"rows": self.read(start, end)}, folder / self._file_name(start, end))
-            self._segments.append([start, end])
-        files = {self._file_name(*segment): segment for segment in self._segments}
-        return {"start": self.start, "files": files}
+            name = f"{self.name}_{start:010d}_{end:010d}.safetensors"
+            checksum = folder.save(name, {"rows": self.read(start, end)}, compress=True)
+            self._segments.append(_Segment(name, start, end, checksum))
+        return {
+            "start": self.start,
+            "files": {name: [start, end] for name, start, end, _ in self._segments},
+            "checksums": {segment.name: segment.checksum for segment in self._segments},
+        }
 
-    def load(self, folder: Path, saved: dict[str, Any]) -> None:
+    def load(self, folder: TensorFolder, saved: dict[str, Any]) -> None:
         self.clear(at=saved["start"])
-        for start, end in saved["files"].values():
-            rows = load_state(folder / self._file_name(start, end))["rows"]
-            self.append(rows[self.end - start :])
-        self._folder, self._segments = folder, list(saved["files"].values())
-
-    def _file_name(self, start: int, end: int) -> str:
-        return f"{self.name}_{start:010d}_{end:010d}.safetensors"
+        for name, checksum in segments_of({self.name: saved}):
+            start, end = saved["files"][name]
+            self._segments.append(_Segment(name, start, end, checksum or folder.checksum(name)))
+            self.append(folder.load(name, checksum)["rows"][self.end - start :])
+        self._folder = folder.path
 
     def _views(self, start: int, end: int) -> Iterator[Tensor]:
         while start < end:
@@ -77,10 +85,14 @@ class Ring:
             yield view
 
 
-def remove_unused_segments(folder: Path, indexes: Sequence[dict[str, Any]]) -> None:
-    """Delete the segments that no index needs. Each holds what its rings' `save` returned."""
-    needed = {name for index in indexes for ring in index.values() for name in ring["files"]}
-    for file in folder.glob("*"):
-        is_segment = _SEGMENT_NAME.fullmatch(file.name.removesuffix(PARTIAL_SUFFIX))
-        if is_segment and file.name not in needed:
-            file.unlink()
+def segments_of(index: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """Each file's name and checksum, from what the rings' `save` returned. Format 1 has none."""
+    for ring in index.values():
+        yield from ((name, ring.get("checksums", {}).get(name)) for name in ring["files"])
+
+
+def remove_unused_segments(folder: TensorFolder, indexes: Sequence[dict[str, Any]]) -> None:
+    needed = {name for index in indexes for name, _ in segments_of(index)}
+    for name in folder.names(_SEGMENT_NAME.fullmatch):
+        if name not in needed:
+            folder.remove(name)

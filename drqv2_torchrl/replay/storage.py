@@ -12,7 +12,7 @@ from torchrl.data import Storage
 
 from drqv2_torchrl.keys import ACTION, PIXELS
 from drqv2_torchrl.replay.ring import Ring, remove_unused_segments
-from drqv2_torchrl.storage.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 _NO_STEP = -1
 _INDEX_FILE = "index.safetensors"
@@ -129,22 +129,24 @@ class WindowStorage(Storage):
     def set(self, cursor: Any, data: Any, *, set_cursor: bool = True) -> None:
         raise TypeError("windows share their renders, so they are only written by an EpisodeWriter")
 
-    def save_new_rows(self, folder: Path) -> dict[str, Any]:
+    def save_new_rows(self, folder: TensorFolder) -> dict[str, Any]:
         """Write what is new since the last call, and return the index of all that is needed."""
         return {ring.name: ring.save(folder) for ring in self._rings}
 
-    def load_rows(self, folder: Path, index: dict[str, Any]) -> None:
+    def load_rows(self, folder: TensorFolder, index: dict[str, Any]) -> None:
         for ring in self._rings:
             ring.load(folder, index[ring.name])
         self._find_first_window()
 
     def dumps(self, path: Path) -> None:
-        index = self.save_new_rows(Path(path))
-        save_state(index, Path(path, _INDEX_FILE))
-        remove_unused_segments(Path(path), [index])
+        folder = TensorFolder(path)
+        index = self.save_new_rows(folder)
+        folder.save(_INDEX_FILE, index)
+        remove_unused_segments(folder, [index])
 
     def loads(self, path: Path) -> None:
-        self.load_rows(Path(path), load_state(Path(path, _INDEX_FILE)))
+        folder = TensorFolder(path)
+        self.load_rows(folder, folder.load(_INDEX_FILE))
 
     def state_dict(self) -> dict[str, Any]:
         return {

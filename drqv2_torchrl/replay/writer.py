@@ -10,7 +10,9 @@ from torchrl.data import Writer
 
 from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, REWARD, TERMINATED
 from drqv2_torchrl.replay.storage import Window, WindowStorage
-from drqv2_torchrl.storage.tensor_files import load_state, save_state
+from drqv2_torchrl.storage.tensor_files import TensorFolder
+
+_RECENT_FILE = "recent.safetensors"
 
 
 class EpisodeWriter(Writer):
@@ -90,10 +92,10 @@ class EpisodeWriter(Writer):
         self._recent = {int(stream): list(rows) for stream, rows in state_dict.items()}
 
     def dumps(self, path: Path) -> None:
-        save_state(self.state_dict(), Path(path, "recent.safetensors"))
+        TensorFolder(path).save(_RECENT_FILE, self.state_dict())
 
     def loads(self, path: Path) -> None:
-        self.load_state_dict(load_state(Path(path, "recent.safetensors")))
+        self.load_state_dict(TensorFolder(path).load(_RECENT_FILE))
 
     def _empty(self, empty_write_count: bool = True) -> None:
         self._recent.clear()

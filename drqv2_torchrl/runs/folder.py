@@ -1,33 +1,67 @@
 """A run's folder: whose it is, and who may write to it."""
 
 import json
+import sys
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict
 
 from drqv2_torchrl.config.method import as_typed, changed_fixed_settings, fixed_settings
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.storage.files import write_text
+from drqv2_torchrl.storage.files import atomic, write_text
 from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
+from drqv2_torchrl.storage.locks import LockedError, locked
+from drqv2_torchrl.terminal import say
 
-_WRITTEN_BY_A_RUN = ("train.csv", "eval.csv", "checkpoints", "tensorboard", "videos")
+_LOGS = ("train.csv", "eval.csv")
+_WRITTEN_BY_A_RUN = (*_LOGS, "checkpoints", "tensorboard", "videos", "curve.png")
+
+
+class Record(BaseModel):
+    """run.json. The defaults are for folders of format 1."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format_version: int
+    first_format_version: int = 1
+    run_id: str
+    wandb_id: str | None = None
+    """Where Weights & Biases no longer takes `run_id`."""
+    settings: dict[str, Any] = {}
+    """Those that cannot change."""
+    config_crc32: int | None = None
+    starts: list[dict[str, Any]]
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether the last start may have gone on after its last checkpoint."""
+        return bool(self.starts) and "end_frame" not in self.starts[-1]
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = path / "checkpoints"
+        self.tensorboard = path / "tensorboard"
         self.videos = path / "videos"
+        self.record_path = path / "run.json"
         self._config = path / "config.yaml"
-        self._record = path / "run.json"
+
+    def video(self, frame: int) -> Path:
+        return self.videos / f"frame_{frame:010d}.mp4"
+
+    def has_results(self) -> bool:
+        """Whether the files that the analysis reads are there."""
+        return all((self.path / name).is_file() for name in (self._config.name, *_LOGS))
 
     def read_config(self) -> Config:
         if not self._config.is_file():
@@ -39,54 +73,81 @@ class RunFolder:
         except (yaml.YAMLError, UserError) as error:
             raise UserError(f"{self._config} is damaged: {' '.join(str(error).split())}") from None
         settings = fixed_settings(config)
-        for key, started_with in record.get("settings", {}).items():
+        for key, started_with in record.settings.items():
             if settings.get(key) != started_with:
                 raise UserError(
-                    f"{self._config} was edited: the run has {as_typed({key: started_with})}."
-                    "\nRestore that, or start a new run."
+                    f"{self._config} was edited: the run has {as_typed({key: started_with})}, "
+                    f"by its {self.record_path.name}.\nRestore that, or start a new run."
                 )
         return config
 
-    def read_record(self) -> dict[str, Any]:
+    def with_stored_budget(self, config: Config) -> Config:
+        """`config`, with the budget of the run in this folder if that is larger."""
+        with suppress(UserError):  # There is no run yet, or `claim` will say what is wrong.
+            if (stored := self.read_config().train.frames) > config.train.frames:
+                train = config.train.model_copy(update={"frames": stored})
+                return config.model_copy(update={"train": train})
+        return config
+
+    def read_record(self) -> Record:
         try:
-            record = json.loads(self._record.read_bytes())
-            check_format(record["format_version"], self._record)
+            entries = json.loads(self.record_path.read_bytes())
+            check_format(entries["format_version"], self.record_path)
+            return Record.model_validate(entries)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise UserError(f"{self._record} is missing or damaged") from None
-        return record
+            raise UserError(f"{self.record_path} is missing or damaged") from None
+
+    def write_record(self, record: Record) -> None:
+        write_text(self.record_path, record.model_dump_json(indent=2) + "\n")
 
     @contextmanager
     def claim(self, config: Config) -> Iterator[None]:
         """Hold the folder for this run alone. The system lets go if the process is killed."""
-        lock = FileLock(self.path / ".lock")
+        lock = self.path / ".lock"
         created = [path for path in (self.path, *self.path.parents) if not path.exists()]
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise UserError(f"another process is writing to {self.path}") from None
-        except OSError as error:
-            raise UserError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
-            self._check_owner(config)
-            yield
-        finally:
-            if created and not self._record.exists():  # refused: leave nothing behind
-                Path(lock.lock_file).unlink()
-                with suppress(OSError):
-                    for path in created:
-                        path.rmdir()
-            lock.release()
+        with ExitStack() as held:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(locked(lock))
+            except LockedError:
+                raise UserError(f"another process is writing to {self.path}") from None
+            except OSError as error:
+                raise UserError(f"cannot write to {self.path}: {error.strerror}") from None
+            try:
+                self._check_owner(config)
+                yield
+            finally:
+                if created and not self.record_path.exists():  # refused: leave nothing behind
+                    with suppress(OSError):
+                        lock.unlink()
+                        for path in created:
+                            path.rmdir()
 
-    def record_start(self, config: Config, facts: dict[str, Any]) -> dict[str, Any]:
+    def record_start(self, config: Config, facts: dict[str, Any]) -> Record:
         """Store the settings and add this start's versions and hardware to the record."""
-        new = {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex, "starts": []}
-        record: dict = self.read_record() if self._record.exists() else new
-        record["settings"] = fixed_settings(config)
-        record["starts"].append({"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts})
-        write_text(self._record, json.dumps(record, indent=2) + "\n")
-        write_text(self._config, yaml.safe_dump(config.model_dump(), sort_keys=False))
+        if self.record_path.exists():
+            record = self.read_record()
+        else:
+            versions = {"format_version": FORMAT_VERSION, "first_format_version": FORMAT_VERSION}
+            record = Record.model_validate({**versions, "run_id": uuid.uuid4().hex, "starts": []})
+        found = zlib.crc32(self._config.read_bytes()) if self._config.exists() else None
+        is_edited = record.config_crc32 not in (None, found)
+        text = yaml.safe_dump(config.model_dump(), sort_keys=False).encode()
+        record.format_version, record.config_crc32 = FORMAT_VERSION, zlib.crc32(text)
+        record.settings = fixed_settings(config)
+        record.starts.append({"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts})
+        self.write_record(record)
+        with atomic(self._config, keep_other=is_edited) as partial:
+            partial.write_bytes(text)
+        if is_edited:
+            say(f"note: {self._config} was edited since the run last started", sys.stderr)
         return record
+
+    def record_end(self, frame: int) -> None:
+        """This start has saved all that it did."""
+        record = self.read_record()
+        record.starts[-1]["end_frame"] = frame
+        self.write_record(record)
 
     def _check_owner(self, config: Config) -> None:
         if self._config.exists():
@@ -96,4 +157,7 @@ class RunFolder:
                     "Start the new run in another run_dir."
                 )
         elif found := [name for name in _WRITTEN_BY_A_RUN if (self.path / name).exists()]:
-            raise UserError(f"{self.path} already holds {found[0]}; choose another run_dir")
+            raise UserError(
+                f"{self.path} already holds {found[0]}, but no {self._config.name}; "
+                "restore that, or choose another run_dir"
+            )

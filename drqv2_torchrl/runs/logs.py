@@ -1,136 +1,142 @@
-"""train.csv, eval.csv, TensorBoard events and, if asked for, Weights & Biases."""
+"""train.csv and eval.csv. They are output: checkpoints hold their rows, and restore them."""
 
 import csv
-import os
-import time
-import zlib
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import Protocol
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+import torch
 
-from drqv2_torchrl.errors import UserError, missing_extra
+from drqv2_torchrl.storage.files import atomic, set_aside, sync
 
-_TABLES = ("train.csv", "eval.csv")
-_EVENTS = "tensorboard/events.out.tfevents.run"
+TABLES = ("train", "eval")
+Row = Mapping[str, float]
+_ROWS_OF_A_RUN = re.compile(rb"[-+.,0-9e\n]*")
 
 
-class LogMark(TypedDict):
-    """How far the logs had come at a checkpoint."""
+class Mirror(Protocol):
+    """Somewhere else that rows go."""
 
-    sizes: dict[str, int]
-    checksums: dict[str, int]
+    since_frame: float
+    """It also wants the rows already logged from this frame on."""
+
+    def write(self, table: str, row: Row) -> None: ...
+
+
+class RunLog:
+    """Brings the files to what `tables` hold, and appends to them.
+
+    Args:
+        tables: as `state_dict` returned them, or from `empty_tables`.
+        after_kill: whether the run may have logged rows since, which are then dropped.
+    """
+
+    def __init__(self, folder: Path, tables: Mapping[str, torch.Tensor], after_kill: bool) -> None:
+        self._tables = {
+            name: _Table(table_path(folder, name), text.numpy().tobytes(), after_kill)
+            for name, text in tables.items()
+        }
+        self._mirrors: list[Mirror] = []
+
+    def use_columns(self, columns: Mapping[str, Sequence[str]]) -> None:
+        for name, headings in columns.items():
+            self._tables[name].use_columns(list(headings))
+
+    def mirror_to(self, mirror: Mirror) -> None:
+        for name, table in self._tables.items():
+            for row in read_rows(table.text):
+                if row["frame"] >= mirror.since_frame:
+                    mirror.write(name, row)
+        self._mirrors.append(mirror)
+
+    def write(self, table: str, row: Row) -> None:
+        self._tables[table].append(row)
+        for mirror in self._mirrors:
+            mirror.write(table, row)
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """The tables, which this also puts on disk."""
+        for table in self._tables.values():
+            table.repair()
+            sync(table.path)
+        return {name: as_tensor(table.text) for name, table in self._tables.items()}
+
+
+class _Table:
+    def __init__(self, path: Path, text: bytes, after_kill: bool) -> None:
+        self.path, self.text = path, bytearray(text)
+        self._columns = text.partition(b"\n")[0].decode().split(",")
+        self._restore(after_kill)
+
+    def use_columns(self, columns: list[str]) -> None:
+        if columns != self._columns:
+            rows = csv.DictReader(self.text.decode().splitlines())
+            lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
+            self._columns, self.text = columns, bytearray().join(map(csv_line, lines))
+            self._rewrite()
+
+    def append(self, row: Row) -> None:
+        self.repair()
+        line = csv_line([_short(row[key]) if key in row else "" for key in self._columns])
+        # Not kept open, since an editor that saves the file replaces it.
+        with self.path.open("ab") as file:
+            file.write(line)
+        self.text += line
+        self._left_as = self._stamp()
+
+    def repair(self) -> None:
+        if self._stamp() != self._left_as:
+            self._restore(after_kill=False)
+
+    def _restore(self, after_kill: bool) -> None:
+        found = self.path.read_bytes() if self.path.exists() else None
+        if found != self.text:
+            may_be_ahead = found and after_kill and found.startswith(self.text)
+            if found and not (may_be_ahead and _ROWS_OF_A_RUN.fullmatch(found, len(self.text))):
+                set_aside(self.path, "differs from the run's log up to its checkpoint")
+            self._rewrite()
+        self._left_as = self._stamp()
+
+    def _rewrite(self) -> None:
+        with atomic(self.path) as partial:
+            partial.write_bytes(self.text)
+        self._left_as = self._stamp()
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def table_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.csv"
+
+
+def empty_tables(columns: Mapping[str, Sequence[str]]) -> dict[str, torch.Tensor]:
+    return {name: as_tensor(csv_line(headings)) for name, headings in columns.items()}
 
 
 def has_rows(folder: Path) -> bool:
     """Whether a run has logged anything below its headers."""
-    tables = (folder / name for name in _TABLES)
+    tables = (table_path(folder, name) for name in TABLES)
     return any(table.exists() and table.read_bytes().count(b"\n") > 1 for table in tables)
 
 
-def check_unchanged(folder: Path, mark: LogMark) -> None:
-    """Cutting an edited table back to its old size would cut it in mid-row."""
-    for name in _TABLES:
-        path = folder / name
-        if not path.exists() or _checksum(path, mark["sizes"][name]) != mark["checksums"][name]:
-            raise UserError(f"{path} was edited or has lost rows; restore it to resume")
+def read_rows(text: bytes | bytearray) -> Iterator[Row]:
+    for row in csv.DictReader(text.decode().splitlines()):
+        yield {key: float(cell) for key, cell in row.items() if cell}
 
 
-def import_wandb() -> Any:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    try:
-        import wandb
-    except ImportError:
-        raise missing_extra("log.wandb_project", "wandb") from None
-    return wandb
+def csv_line(cells: Sequence[str]) -> bytes:
+    return f"{','.join(cells)}\n".encode()
 
 
-class RunLog:
-    """Append-only files, cut back to a checkpoint's sizes on resuming so that no row repeats.
-
-    Args:
-        columns: per table, such as `"train"`.
-        mark: what `sync` returned when the checkpoint was made; None for a new run.
-    """
-
-    def __init__(
-        self, folder: Path, columns: Mapping[str, Sequence[str]], mark: LogMark | None
-    ) -> None:
-        names, sizes = [*_TABLES, _EVENTS], mark["sizes"] if mark else {}
-        self._folder = folder
-        self._files = {name: _open_cut_to(folder / name, sizes.get(name, 0)) for name in names}
-        self._events = RecordWriter(self._files[_EVENTS])
-        self._tables = {
-            table: csv.DictWriter(self._files[f"{table}.csv"], fields, lineterminator="\n")
-            for table, fields in columns.items()
-        }
-        self._wandb: Any = None
-        if not sizes:
-            self._add_event(file_version="brain.Event:2")
-            for writer in self._tables.values():
-                writer.writeheader()
-
-    def mirror_to_wandb(self, project: str, run_id: str, config: dict) -> None:
-        wandb = import_wandb()
-        try:
-            self._wandb = wandb.init(
-                project=project,
-                id=run_id,
-                name=self._folder.name,
-                dir=self._folder,
-                config=config,
-                resume="allow",
-            )
-        except wandb.Error as error:
-            raise UserError(
-                f"Weights & Biases: {error}\nlog.wandb_project=null turns it off."
-            ) from None
-        self._wandb.define_metric("*", step_metric="frame")
-
-    def write(self, table: str, row: Mapping[str, float]) -> None:
-        self._tables[table].writerow({key: _short(value) for key, value in row.items()})
-        scalars = {f"{table}/{key}": value for key, value in row.items() if key != "frame"}
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-        self._add_event(step=int(row["frame"]), summary=Summary(value=values))
-        for file in self._files.values():
-            file.flush()
-        if self._wandb:
-            self._wandb.log({"frame": row["frame"], **scalars})
-
-    def sync(self) -> LogMark:
-        """Put every row on disk."""
-        for file in self._files.values():
-            file.flush()
-            os.fsync(file.fileno())
-        sizes = {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
-        checksums = {name: _checksum(self._folder / name, sizes[name]) for name in _TABLES}
-        return LogMark(sizes=sizes, checksums=checksums)
-
-    def close(self) -> None:
-        if self._wandb:
-            self._wandb.finish()
-        for file in self._files.values():
-            file.close()
-
-    def _add_event(self, **fields: Any) -> None:
-        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+def as_tensor(text: bytes | bytearray) -> torch.Tensor:
+    return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
 
-def _open_cut_to(path: Path, size: int) -> IO:
-    path.parent.mkdir(exist_ok=True)
-    file = (
-        path.open("a", encoding="utf-8", newline="") if path.suffix == ".csv" else path.open("ab")
-    )
-    file.truncate(min(size, path.stat().st_size))
-    return file
-
-
-def _short(value: float) -> float | str:
-    return value if isinstance(value, int) else f"{value:.8g}"
-
-
-def _checksum(path: Path, size: int) -> int:
-    return zlib.crc32(path.read_bytes()[:size])
+def _short(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.8g}"

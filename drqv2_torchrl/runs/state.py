@@ -4,8 +4,6 @@ from typing import Any, TypedDict
 
 from torch import Tensor
 
-from drqv2_torchrl.runs.logs import LogMark
-
 
 class Snapshot(TypedDict):
     """The policy at one step, to be evaluated."""
@@ -21,9 +19,18 @@ class StoredPolicy(TypedDict):
     weights: dict[str, Tensor]
 
 
+class Best(TypedDict):
+    """The highest evaluation so far."""
+
+    score: float
+    policy: StoredPolicy | None
+    """None only where a run of format 1 had lost it."""
+
+
 class RunState(TypedDict):
     step: int
     policy: StoredPolicy
+    best: Best | None
     agent: dict[str, Any]
     """Holds `"learner"`, and under `"replay"` the index of the segment files that it needs."""
     episodes: dict[str, Any]
@@ -31,5 +38,6 @@ class RunState(TypedDict):
     evaluated_step: int | None
     """The last step whose evaluation was asked for."""
     unscored: list[Snapshot]
-    logs: LogMark
+    tables: dict[str, Tensor]
+    """The bytes of each CSV log, by its name without the suffix."""
     seconds: dict[str, float]

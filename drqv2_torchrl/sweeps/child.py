@@ -10,7 +10,7 @@ import threading
 import traceback
 
 from drqv2_torchrl.hardware.processes import exit_after
-from drqv2_torchrl.hardware.signals import stop_signals
+from drqv2_torchrl.hardware.signals import Interrupted, stop_signals
 from drqv2_torchrl.short_errors import USERS_ERRORS, cause_of
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.shares import Share
@@ -33,7 +33,10 @@ def _train(job: Job, share: Share) -> None:
     try:
         from drqv2_torchrl.commands.train import train
 
-        job.record("finished" if train(share.place(job.config), job.folder) else "stopped")
+        train(share.place(job.config), job.folder, neighbours=share.neighbours(job.config))
+        job.record("finished")
+    except Interrupted:
+        job.record("stopped")
     except Exception as error:
         if not isinstance(error, USERS_ERRORS):
             traceback.print_exc()

@@ -1,12 +1,14 @@
 """One run of a sweep, and the record of how it ended."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.storage.files import write_text
+from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.storage.files import atomic
 
 Status = Literal["finished", "failed", "stopped", "unfinished"]
 
@@ -33,19 +35,29 @@ class Job:
     def record(self, status: Status, cause: str = "") -> None:
         """On disk, since a launcher that loses one job returns nothing about the others."""
         outcome = {"status": status, "cause": cause, "config": self.config.model_dump(mode="json")}
-        write_text(self._outcome_file, json.dumps(outcome, indent=2) + "\n")
+        with atomic(self._outcome_file, keep_other=not self._stored_outcome()) as partial:
+            partial.write_text(json.dumps(outcome, indent=2) + "\n", encoding="utf-8")
 
     def forget_outcome(self) -> None:
-        self._outcome_file.unlink(missing_ok=True)
+        if self._stored_outcome():
+            self._outcome_file.unlink()
 
     @property
     def _outcome_file(self) -> Path:
         return self.folder / "outcome.json"
 
     def _outcome(self) -> dict[str, Any]:
-        """Empty unless it is about these very settings; the run itself then finds what is left."""
-        try:
-            outcome = json.loads(self._outcome_file.read_bytes())
-            return outcome if outcome["config"] == self.config.model_dump(mode="json") else {}
-        except (OSError, ValueError, KeyError, TypeError):
+        """Empty unless it is about this very run; the run itself then finds what is left to do."""
+        outcome = self._stored_outcome()
+        if outcome.get("config") != self.config.model_dump(mode="json"):
             return {}
+        has_results = RunFolder(self.folder).has_results()
+        return outcome if outcome["status"] != "finished" or has_results else {}
+
+    def _stored_outcome(self) -> dict[str, Any]:
+        """Empty also if the file is not one that a sweep wrote."""
+        with suppress(OSError, ValueError, AttributeError):
+            outcome = json.loads(self._outcome_file.read_bytes())
+            is_ours = outcome.keys() == {"status", "cause", "config"}
+            return outcome if is_ours and outcome["status"] in get_args(Status) else {}
+        return {}

@@ -28,7 +28,7 @@ from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.local import local_task
 from drqv2_torchrl.sweeps.plan import Plan, plan_sweep
 from drqv2_torchrl.sweeps.report import print_end, print_runs, print_start
-from drqv2_torchrl.sweeps.slurm import SlurmTask
+from drqv2_torchrl.sweeps.slurm import SlurmTask, hand_cpus_to_srun
 
 _SLURM_GOES_ON = "Jobs that were submitted go on: `squeue` shows them and `scancel` stops them."
 
@@ -43,7 +43,7 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None = None) -> bool:
         return True
     launcher = plan.composed.hydra.launcher
     on_slurm = launcher._target_.endswith(".SlurmLauncher")
-    check_runnable([job.config for job in pending], on_this_machine=not on_slurm)
+    check_runnable(pending, plan.folder, on_this_machine=not on_slurm)
     plan.folder.mkdir(parents=True, exist_ok=True)
     print_start(plan, pending)
     for job in pending:
@@ -52,6 +52,7 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None = None) -> bool:
     try:
         if on_slurm:
             print(f"Waiting for Slurm; Ctrl-C only ends the wait. {_SLURM_GOES_ON}", flush=True)
+            hand_cpus_to_srun(launcher)
             _launch(loader, plan, pending, SlurmTask(pending, launcher.signal_delay_s))
         else:
             with local_task(pending, launcher) as task:

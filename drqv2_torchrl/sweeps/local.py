@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from drqv2_torchrl.hardware.cores import physical_cores
 from drqv2_torchrl.hardware.processes import exit_after
 from drqv2_torchrl.hardware.signals import stop_requests, stop_signals
+from drqv2_torchrl.storage.locks import first_free
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.shares import Share, share_out
 from drqv2_torchrl.sweeps.supervisor import POLL_SECONDS, supervise
@@ -41,27 +41,14 @@ class LocalTask:
             for number in stop_signals():
                 signal.signal(number, lambda *_: self.stop())
         if not self.is_stopping():
-            with self._free_share() as share:
-                supervise(self.jobs[HydraConfig.get().job.num], share, self.is_stopping)
+            with first_free([self.scratch / f"slot_{n}" for n in range(len(self.shares))]) as slot:
+                supervise(self.jobs[HydraConfig.get().job.num], self.shares[slot], self.is_stopping)
 
     def stop(self) -> None:
         (self.scratch / "go_on").unlink(missing_ok=True)
 
     def is_stopping(self) -> bool:
         return not (self.scratch / "go_on").exists()
-
-    @contextmanager
-    def _free_share(self) -> Iterator[Share]:
-        while True:
-            for slot, share in enumerate(self.shares):
-                try:
-                    lock = FileLock(self.scratch / f"slot_{slot}").acquire(blocking=False)
-                except Timeout:
-                    continue
-                with lock:
-                    yield share
-                return
-            time.sleep(POLL_SECONDS)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.path_arguments import path_override
+from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.sweeps.job import Job
 
 _LAUNCHER_DEFAULTS = "hydra/launcher_defaults"
@@ -49,10 +50,14 @@ def plan_sweep(loader: ConfigLoader, arguments: Sequence[str]) -> Plan:
         raise UserError("the sweep has no runs: one of its ranges or lists is empty")
     configs = [_job_config(loader, composed, overrides) for overrides in grid]
     jobs = {  # two spellings of one run become one job
-        name: Job(name, folder.absolute() / name, config, overrides)
+        name: _job(name, folder.absolute() / name, config, overrides)
         for name, config, overrides in zip(_folder_names(configs), configs, grid, strict=True)
     }
     return Plan(composed, folder, list(jobs.values()))
+
+
+def _job(name: str, folder: Path, config: Config, overrides: list[str]) -> Job:
+    return Job(name, folder, RunFolder(folder).with_stored_budget(config), overrides)
 
 
 def _compose_shared(loader: ConfigLoader, given: list[Override]) -> DictConfig:

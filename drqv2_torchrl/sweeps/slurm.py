@@ -19,6 +19,13 @@ _SHARE_OF_DELAY_TO_SAVE_IN = 0.8
 _SECONDS_TO_AWAIT_REQUEUE = 10
 
 
+def hand_cpus_to_srun(launcher: DictConfig) -> None:
+    """In Slurm 22.05 and 23.02, srun does not inherit `cpus_per_task` from its job."""
+    if launcher.cpus_per_task:
+        line = f"export SRUN_CPUS_PER_TASK={launcher.cpus_per_task}"
+        launcher.setup = [line, *(launcher.setup or [])]
+
+
 @dataclass(frozen=True)
 class SlurmTask:
     """What submitit calls for each job, and again after each requeue."""
@@ -30,7 +37,7 @@ class SlurmTask:
         job, terminated = self.jobs[HydraConfig.get().job.num], threading.Event()
         seconds_to_save = _SHARE_OF_DELAY_TO_SAVE_IN * self.signal_delay_s
         with handled([signal.SIGTERM], lambda _: terminated.set()):
-            supervise(job, Share(), terminated.is_set, seconds_to_save)
+            supervise(job, Share(has_own_card=True), terminated.is_set, seconds_to_save)
             if terminated.is_set() and job.status != "finished":
                 # Pre-empted or cancelled: submitit's signal may follow, or Slurm itself requeues.
                 # Returning would write a result, and the sweep would stop waiting for this job.

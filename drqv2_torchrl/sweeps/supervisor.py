@@ -64,7 +64,7 @@ def _start(job: Job, share: Share, log: BinaryIO) -> subprocess.Popen[bytes]:
     with blocked(child.STOP_SIGNALS):  # none may reach the child before it can handle one
         process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-m", child.__name__, job.name],  # the name is for `ps`
-            env=os.environ | share.variables,
+            env=share.environment(),
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

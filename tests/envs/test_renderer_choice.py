@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from drqv2_torchrl.envs import gl
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware import gl
+from drqv2_torchrl.hardware.gl_probe import EglDevice, choose_device
 
 RENDER = """
 import os
@@ -21,7 +22,8 @@ assert env.reset()["pixels"].float().std() > 5
 env.close()
 print(os.environ["MUJOCO_GL"])
 """
-CHOICES = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "MUJOCO_EGL_DEVICE_ID", "PYOPENGL_PLATFORM")
+CHOICES = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
+CHOICES += ("MUJOCO_EGL_DEVICE_ID", "DRQV2_EGL_DEVICE_ID", "CUDA_VISIBLE_DEVICES")
 
 
 @pytest.fixture(autouse=True)
@@ -32,9 +34,9 @@ def headless(monkeypatch):
     monkeypatch.setattr(gl, "select_renderer", gl.select_renderer.__wrapped__)
 
 
-def backend_after(imports=""):
+def backend_after(imports="", script=RENDER):
     result = subprocess.run(
-        [sys.executable, "-c", imports + RENDER],
+        [sys.executable, "-c", imports + script],
         env=os.environ,
         cwd=Path(__file__).parents[2],
         capture_output=True,
@@ -96,3 +98,52 @@ def test_nvidias_driver_comes_first_and_renders_on_the_training_card(monkeypatch
     gl.select_renderer(2)
     assert os.environ["__EGL_VENDOR_LIBRARY_FILENAMES"] == str(vendor)
     assert os.environ["MUJOCO_EGL_DEVICE_ID"] == "2"
+
+
+def cards(*cuda_numbers):
+    software = EglDevice("EGL_MESA_device_software")
+    return [*(EglDevice("EGL_NV_device_cuda", number) for number in cuda_numbers), software]
+
+
+@pytest.mark.parametrize(
+    ("devices", "visible", "cuda_index", "chosen"),
+    [
+        (cards(2, 0, 1), None, 1, 2),
+        (cards(None, 1, 0), "1,0", 0, 2),  # The driver numbers the visible cards as CUDA does.
+        (cards(2, 0, 1), "2", 0, 0),  # It numbers all of them.
+        (cards(None), None, 0, 0),
+        (cards(None, None), "MIG-1f", 0, 2),
+        (cards(0), "", 0, 1),
+        (cards(), None, 0, None),
+    ],
+)
+def test_rendering_lands_on_the_runs_own_card_or_on_none(devices, visible, cuda_index, chosen):
+    os.environ.update({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    assert choose_device(devices, cuda_index) == chosen
+
+
+def test_without_a_match_or_a_software_device_egl_gives_way():
+    with pytest.raises(LookupError):
+        choose_device(cards(None, None)[:-1], 0)
+
+
+def test_a_card_chosen_for_another_run_is_not_taken_for_the_users_choice(monkeypatch):
+    os.environ.update(MUJOCO_EGL_DEVICE_ID="3", DRQV2_EGL_DEVICE_ID="3")
+    monkeypatch.setattr(gl, "_probe", lambda *_: {"renderer": "", "variables": {}})
+    gl.select_renderer()
+    assert "MUJOCO_EGL_DEVICE_ID" not in os.environ
+
+
+# EGL's device 1 is the only real one. By CUDA's numbers, which mujoco goes by, it is device 0.
+TWO_CARDS = """
+from mujoco import egl
+real = egl.EGL.eglQueryDevicesEXT()[-1]
+egl.EGL.eglQueryDevicesEXT = lambda *_: ["another job's card", real]
+egl._get_egl_device_cuda_id = lambda device: 0 if device is real else 1
+"""
+
+
+def test_gymnasium_renders_on_the_device_that_was_chosen_by_egls_index():
+    os.environ.update(MUJOCO_GL="egl", MUJOCO_EGL_DEVICE_ID="1", DRQV2_EGL_DEVICE_ID="1")
+    script = RENDER.replace("render=plain", "env=gym:InvertedPendulum-v5")
+    assert backend_after(TWO_CARDS, script) == "egl"

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.memory import available_ram
+from drqv2_torchrl.hardware.memory import Neighbours, available_ram
 from drqv2_torchrl.replay.placement import allocate
 
 GB = 10**9
@@ -15,10 +15,11 @@ SHAPE = (2400, 3, 84, 84)  # 51 MB, just more than always goes to RAM
 
 @pytest.fixture
 def place(monkeypatch, tmp_path):
-    def place(choice, ram, disk, shape=SHAPE, workers=0, device="cpu"):
+    def place(choice, ram, disk, shape=SHAPE, workers=0, device="cpu", runs=1):
         monkeypatch.setattr("drqv2_torchrl.replay.placement.available_ram", lambda: ram * GB)
         monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=disk * GB))
-        return allocate(shape, torch.uint8, choice, torch.device(device), tmp_path, workers)
+        neighbours = Neighbours(runs, runs, workers)
+        return allocate(shape, torch.uint8, choice, torch.device(device), tmp_path, neighbours)
 
     return place
 
@@ -44,6 +45,13 @@ def test_the_choice_and_the_free_memory_decide(choice, ram, workers, expected, p
 def test_a_gpu_that_is_too_full_is_passed_over(place, monkeypatch):
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda device: (GB, 80 * GB))
     assert place("auto", ram=8, disk=1, device="cuda:0")[1] == "ram"
+
+
+def test_each_run_on_a_card_or_a_machine_is_left_its_own_reserve(place, monkeypatch):
+    monkeypatch.setattr("torch.cuda.mem_get_info", lambda device: (10 * GB, 80 * GB))
+    monkeypatch.setattr(torch, "empty", lambda *_, **__: None)
+    places = [place("auto", ram=14, disk=1, device="cuda:0", runs=runs)[1] for runs in (3, 4, 5)]
+    assert places == ["gpu", "ram", "disk"]
 
 
 def test_a_tiny_replay_stays_in_ram_on_a_small_machine(place):

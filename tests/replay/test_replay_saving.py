@@ -11,6 +11,7 @@ from numbered_episodes import Played, everything, scripts, seeded
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay.ring import remove_unused_segments
+from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 
 def by_dumps(source, target, folder):
@@ -23,6 +24,7 @@ def by_state_dict(source, target, folder):
 
 
 def by_new_rows(source, target, folder):
+    folder = TensorFolder(folder)
     index = source.storage.save_new_rows(folder)
     remove_unused_segments(folder, [index])
     target.storage.load_rows(folder, index)
@@ -60,25 +62,27 @@ def test_a_wrapped_replay_loads_into_another_capacity(copy, capacity, tmp_path):
 def test_saving_writes_only_new_rows_and_older_saves_stay_loadable(tmp_path, monkeypatch):
     monkeypatch.setattr("drqv2_torchrl.replay.ring._SEGMENT_BYTES", 24)  # four renders
     played = Played([[None] * 60], nstep=3)
+    folder = TensorFolder(tmp_path)
     buffer, saves, written = played.make_buffer(25), [], {}
     for piece in played.transitions.split(10, dim=1):
         buffer.extend(piece)
-        saves.append((buffer.storage.save_new_rows(tmp_path), played.check(everything(buffer))))
-        remove_unused_segments(tmp_path, [index for index, _ in saves[-2:]])
+        saves.append((buffer.storage.save_new_rows(folder), played.check(everything(buffer))))
+        remove_unused_segments(folder, [index for index, _ in saves[-2:]])
         for file in tmp_path.glob("renders_*"):
             assert written.setdefault(file.stem, file.stat().st_ino) == file.stat().st_ino
     spans = [range(*map(int, name.split("_")[1:])) for name in sorted(written)]
     assert [row for span in spans for row in span] == list(range(61))
 
     for index, held in saves[-2:]:
-        buffer.storage.load_rows(tmp_path, index)
+        buffer.storage.load_rows(folder, index)
         assert played.check(everything(buffer)) == held
     with pytest.raises(UserError, match="is missing"):
-        buffer.storage.load_rows(tmp_path, saves[0][0])
+        buffer.storage.load_rows(folder, saves[0][0])
 
 
 def test_dumps_leaves_other_files_alone(tmp_path):
     others = [tmp_path / name for name in ("model_2024_01.safetensors", "a_1_2.safetensors.bak")]
+    others.append(tmp_path / "renders_0000000100_0000000200.safetensors")
     for file in others:
         file.touch()
     played = Played([[None] * 20], nstep=3)

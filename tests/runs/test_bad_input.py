@@ -10,7 +10,7 @@ import torch
 from machine import wait_until
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from tiny_runs import command, latest_state, outcome, rows, run, start, tiny
+from tiny_runs import command, contents, latest_state, outcome, rows, run, start, tiny
 
 from drqv2_torchrl import cli
 from drqv2_torchrl.errors import UserError
@@ -44,10 +44,6 @@ def finished_original(tmp_path_factory):
 @pytest.fixture
 def finished(finished_original, tmp_path):
     return shutil.copytree(finished_original, tmp_path / "a run")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -113,7 +109,7 @@ def test_an_override_on_resuming_changes_only_what_it_names(finished):
 def test_a_replay_that_the_disk_cannot_hold_is_refused(refusal, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=10_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    assert "checkpoints of the replay need" in refusal(*tiny())
+    assert "the run needs about" in refusal(*tiny())
 
 
 def test_a_missing_extra_is_named_before_anything_is_written(refusal, tmp_path, monkeypatch):
@@ -148,14 +144,12 @@ def make_newer(path):
         ("checkpoints/frame_*", cut_in_half, "truncated or damaged"),
         ("checkpoints/frame_*", make_newer, "newer format 99"),
         ("checkpoints/frame_*", lambda path: path.unlink(), "holds no checkpoint"),
-        ("checkpoints/replay/renders_*", cut_in_half, "truncated or damaged"),
-        ("checkpoints/replay/steps_*", lambda path: path.unlink(), "is missing"),
+        ("checkpoints/replay", shutil.rmtree, "can only be scored and exported"),
+        ("run.json", edit('"run_id": "', '"run_id": "0'), "has the run_id in"),
         ("run.json", lambda path: path.write_text(json.dumps({"format_version": 9})), "format 9"),
         ("config.yaml", cut_in_half, "config.yaml is damaged"),
         ("config.yaml", edit("lr: 0.0001", "lr: 0.5"), "edited: the run has agent.lr=0.0001"),
         ("config.yaml", edit("nstep: 3", "nstep: 1"), "edited: the run has agent.nstep=3"),
-        ("train.csv", cut_in_half, "train.csv was edited or has lost rows"),
-        ("eval.csv", lambda p: p.write_bytes(p.read_bytes().replace(b"\n", b"\r\n")), "edited"),
     ],
 )
 def test_a_damaged_run_is_named_and_left_as_it_is(refusal, finished, pattern, harm, cause):
@@ -216,7 +210,7 @@ def test_a_reward_that_is_not_finite_in_evaluation_is_named(tmp_path):
 
 
 def test_a_failed_write_leaves_the_last_good_checkpoint(tmp_path, finished_original):
-    first = Checkpoints(run(tmp_path / "run", tiny("drqv2", "train.frames=20")) / "checkpoints")
+    first = Checkpoints(RunFolder(run(tmp_path / "run", tiny("drqv2", "train.frames=20"))))
     room = first.latest().stat().st_size + 10_000  # too little once Adam has its moments
 
     def limit_files():

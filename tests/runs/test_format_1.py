@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny_runs import rows
+from tiny_runs import latest_state, learned, rows
 
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.agents import AgentContext, make_agent
@@ -30,8 +30,8 @@ def fingerprint(folder):
         pattern = (torch.arange(blank.numel()) * 7 % 256).byte().view_as(blank)
         found[which] = policy(pattern).item()
     agent = make_agent(AgentContext(policy.config, policy.shape, choose_compute("cpu", "float32")))
-    checkpoints = Checkpoints(folder / "checkpoints")
-    agent.load(checkpoints.load_latest("agent"), checkpoints.replay_folder)
+    checkpoints = Checkpoints(RunFolder(folder))
+    agent.load(latest_state(folder)["agent"], checkpoints.replay)
     state = agent.learner.state_dict()
     parts = {
         "networks": state["networks"].values(),
@@ -44,6 +44,12 @@ def fingerprint(folder):
     return found | {k: sum(t.double().abs().sum().item() for t in v) for k, v in parts.items()}
 
 
+def extend(folder, frames):
+    stored = RunFolder(folder).read_config()
+    train(with_overrides(stored, {"train": {"frames": frames}}, ["train.frames"]), folder)
+    return folder
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_it_loads_what_was_stored(agent):
     expected = json.loads((STORED / "expected.json").read_text())[agent]
@@ -53,10 +59,39 @@ def test_it_loads_what_was_stored(agent):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_it_resumes(tmp_path, agent):
     folder = shutil.copytree(STORED / agent, tmp_path / agent)
-    stored, before = RunFolder(folder).read_config(), rows(folder)
-    train(with_overrides(stored, {"train": {"frames": 400}}, ["train.frames"]), folder)
+    before = rows(folder)
+    extend(folder, 400)
     assert len(before) == 4 and rows(folder)[:4] == before and len(rows(folder)) >= 7
     assert [row["frame"] for row in rows(folder, "eval")] == ["0", "200", "230", "400"]
+
+
+def test_its_files_gain_checksums_and_are_pruned_like_new_ones(tmp_path):
+    folder = extend(shutil.copytree(STORED / "drqv2", tmp_path / "run"), 240)
+    old = folder / "checkpoints/replay/renders_0000000050_0000000120.safetensors"
+    assert old.name in latest_state(folder)["agent"]["replay"]["renders"]["checksums"]
+    extend(extend(folder, 500), 600)
+    assert not old.exists() and not (folder / "checkpoints/frame_0000000230.safetensors").exists()
+    assert not list(folder.rglob("*.kept*"))
+
+
+def test_a_copy_of_its_checkpoint_under_a_later_frame_is_left_alone(tmp_path):
+    folder = shutil.copytree(STORED / "drqv2", tmp_path / "run")
+    copy = folder / "checkpoints/frame_0000009000.safetensors"
+    shutil.copy(copy.with_name("frame_0000000230.safetensors"), copy)
+    assert load_policy(extend(folder, 400)).frame == 400 and copy.exists()
+
+
+def test_its_logs_and_best_policy_may_have_been_changed(tmp_path):
+    whole, changed = (shutil.copytree(STORED / "drqv2", tmp_path / name) for name in "ab")
+    (changed / "train.csv").unlink()
+    (changed / "eval.csv").write_text("frame;episode_return\n0;0,08\n")
+    (changed / "checkpoints/best_policy.safetensors").write_bytes(b"")
+    assert learned(extend(whole, 400)) == learned(extend(changed, 400))
+    for table in ("train", "eval"):
+        for found, expected in zip(rows(changed, table), rows(whole, table), strict=True):
+            assert list(found) == list(expected)
+            assert [*map(float, found.values())] == pytest.approx([*map(float, expected.values())])
+    assert (changed / "eval.kept1.csv").read_text().startswith("frame;")
 
 
 def test_the_analysis_reads_it(capsys):

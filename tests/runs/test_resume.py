@@ -9,10 +9,12 @@ import time
 import psutil
 import pytest
 from machine import assert_ended, needs_gpu, wait_until
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny
 
-from drqv2_torchrl.hardware.signals import stop_requests
+from drqv2_torchrl import load_policy
+from drqv2_torchrl.hardware.signals import Interrupted, stop_requests
+from drqv2_torchrl.loop.progress import Progress
 
 AGENTS = ["drqv2", "drq", "rad_sac", "rad_ppo"]
 KILLS = int(os.environ.get("KILLS", 2))
@@ -47,6 +49,7 @@ def test_a_killed_run_ends_as_if_never_interrupted(tmp_path, agent):
     settings = tiny(agent, f"train.frames={frames}", "checkpoint.every_frames=14")
     whole, killed = run(tmp_path / "whole", settings), tmp_path / "killed"
     moments, during_saves = random.Random(agent), 0
+    watching = EventAccumulator(str(killed / "tensorboard"))  # as a TensorBoard left running does
     for kill in range(KILLS):
         arguments = [f"resume={killed}"] if kill % 2 else [*settings, f"run_dir={killed}"]
         process, wanted = start(*arguments), len(rows(killed)) + 2
@@ -55,14 +58,18 @@ def test_a_killed_run_ends_as_if_never_interrupted(tmp_path, agent):
         process.kill()
         process.communicate()
         assert process.returncode == -signal.SIGKILL
+        watching.Reload()
         during_saves += any(killed.rglob("*.partial"))
     print(f"{during_saves} of {KILLS} kills left a half-written file")
 
     assert outcome(run(killed, settings)) == outcome(whole)
     assert not any(killed.rglob("*.partial"))
-    events = EventAccumulator(str(killed / "tensorboard")).Reload()
-    logged = [event.step for event in events.Scalars("train/episode_return")]
-    assert logged == [int(row["frame"]) for row in rows(whole)]
+    assert not any(killed.rglob("*.kept*"))
+    assert load_policy(killed, "best").frame == load_policy(whole, "best").frame
+    for events in (watching, EventAccumulator(str(killed / "tensorboard"))):
+        for table in ("train", "eval"):
+            logged = [event.step for event in events.Reload().Tensors(f"{table}/episode_return")]
+            assert logged == [int(row["frame"]) for row in rows(whole, table)]
 
 
 @pytest.mark.parametrize(
@@ -87,8 +94,19 @@ def test_a_moved_run_goes_on_to_a_larger_budget(tmp_path, overrides):
 def test_a_smaller_budget_loses_nothing(tmp_path):
     settings = tiny("drqv2", "replay.capacity=1000000")
     run(tmp_path / "part", [*settings, "train.frames=300", "eval.episodes=0"])
-    run(tmp_path / "part", [*settings, "train.frames=100"])  # only evaluates and saves
+    run(tmp_path / "part", [*settings, "train.frames=100"], budget_may_shrink=True)
     assert learned(run(tmp_path / "part", settings)) == learned(run(tmp_path / "whole", settings))
+
+
+def test_only_resume_lowers_a_stored_budget(tmp_path, monkeypatch, capsys):
+    first_command = tiny("drqv2", "train.frames=100", "eval.episodes=0")
+    run(tmp_path, first_command)
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Progress, "advance_to", lambda *_: signal.raise_signal(signal.SIGTERM))
+        run(tmp_path, [*first_command, "train.frames=300"])
+    assert rows(tmp_path)[-1]["frame"] == "100"
+    assert rows(run(tmp_path, first_command))[-1]["frame"] == "300"
+    assert "keeps the 300 frames" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])
@@ -110,18 +128,21 @@ def test_an_episode_that_cannot_be_replayed_is_dropped(tmp_path, agent):
 
 
 @pytest.mark.parametrize(
-    ("stop", "overrides"),
-    [(signal.SIGINT, []), (signal.SIGTERM, ["train.num_envs=2", "eval.workers=1"])],
+    ("stop", "status", "overrides"),
+    [
+        (signal.SIGINT, -signal.SIGINT, []),  # A shell shows 130, and leaves its loop.
+        (signal.SIGTERM, 143, ["train.num_envs=2", "eval.workers=1"]),
+    ],
     ids=["Ctrl-C", "SIGTERM with workers"],
 )
-def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
+def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, status, overrides):
     settings, folder = tiny("drqv2", "eval.every_frames=100", *overrides), tmp_path / "stopped"
     process = start(*settings, "train.frames=1e6", f"run_dir={folder}")
     wait_until(lambda: len(rows(folder)) >= 3, process)
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, stop)
     _, errors = process.communicate(timeout=60)
-    assert process.returncode == 0 and "Traceback" not in errors
+    assert process.returncode == status and "Traceback" not in errors
     assert "Stopped and saved" in errors
     assert_ended(children)
 
@@ -135,13 +156,14 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, overrides):
 
 
 def test_only_a_hang_up_may_repeat_without_cutting_the_save_short():
-    with stop_requests() as is_requested:
+    with pytest.raises(Interrupted) as at_the_end, stop_requests() as is_requested:
         assert not is_requested()
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGHUP):
             signal.raise_signal(number)
         assert is_requested()
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
+    assert at_the_end.value.number == signal.SIGHUP
 
 
 @pytest.mark.parametrize(

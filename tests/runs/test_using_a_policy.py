@@ -120,15 +120,8 @@ def test_the_interval_is_students():
     assert summarise([1.0])["ci_low"] is None
 
 
-def test_weights_and_biases_logs_offline(tmp_path):
-    result = command(*tiny("drqv2", "log.wandb_project=test"), f"run_dir={tmp_path}")
-    assert result.returncode == 0, result.stderr
-    (record,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
-    assert b"eval/episode_return" in record.read_bytes()
-
-
 def test_a_diverged_episode_is_counted_and_reset(tmp_path, monkeypatch):
-    from drqv2_torchrl.envs import gl
+    from drqv2_torchrl.hardware import gl
 
     gl.prepare_import(needs_renderer=True)
     from drqv2_torchrl.envs.control_suite import ControlSuite

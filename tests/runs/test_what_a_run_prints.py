@@ -91,4 +91,4 @@ def test_ctrl_c_that_also_ends_the_reader_of_a_pipe_is_no_failure(tmp_path):
     wait_until(lambda: len(rows(tmp_path, "eval")) >= printed_in_vain)
     process.send_signal(signal.SIGINT)
     with process.stderr as errors:
-        assert errors.read().startswith("Stopped and saved") and process.wait() == 0
+        assert errors.read().startswith("Stopped and saved") and process.wait() == -signal.SIGINT

@@ -123,7 +123,7 @@ def test_joblib_shares_the_cores_and_ctrl_c_saves_and_launches_no_more(launch):
     assert first.isdisjoint(second) or len(physical_cores()) == 1
     os.killpg(sweep.process.pid, signal.SIGINT)
     status, printed = sweep.finish()
-    assert status == 1 and "2 stopped, 1 unfinished" in printed
+    assert status == -signal.SIGINT and "2 stopped, 1 unfinished" in printed
     assert "_seed1] Stopped and saved" in printed and "_seed2] Stopped and saved" in printed
     assert not list(sweep.folder.glob("*_seed3")) and "Traceback" not in printed
 
@@ -136,7 +136,7 @@ def test_a_closed_terminal_lets_the_runs_save(launch, launcher):
         os.killpg(sweep.process.pid, signal.SIGHUP)
         time.sleep(0.02)
     status, printed = sweep.finish()
-    assert status == 1 and "_seed1] Stopped and saved" in printed and "failed" not in printed
+    assert status == 129 and "_seed1] Stopped and saved" in printed and "failed" not in printed
 
 
 def test_nothing_outlives_a_killed_joblib_sweep(launch):

@@ -1,14 +1,19 @@
 import itertools
+import shutil
 from pathlib import Path
 
 import pytest
 from hydra.errors import HydraException
+from tiny_runs import tiny
 
+from drqv2_torchrl.commands.train import train
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.method import default_name
 from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.path_arguments import with_path_as_text
+from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.sweeps.checks import check_runnable
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.sweeps.launch import config_loader
 from drqv2_torchrl.sweeps.plan import plan_sweep
@@ -120,7 +125,42 @@ def test_slurm_requeues_and_asks_for_a_gpu_unless_told_otherwise():
     assert told.composed.hydra.launcher.gpus_per_node is None
 
 
-def test_finished_holds_only_for_the_same_settings(tmp_path):
+def test_finished_holds_only_for_the_same_settings_and_while_the_results_are_there(tmp_path):
     short, long = (Job("run", tmp_path, c, []) for c in configs("train.frames=100,200"))
+    for name in ("config.yaml", "train.csv", "eval.csv"):
+        (tmp_path / name).touch()
     short.record("finished")
     assert (short.status, long.status) == ("finished", "unfinished")
+    (tmp_path / "eval.csv").unlink()
+    assert short.status == "unfinished"
+
+
+@pytest.mark.parametrize("text", ["my notes", "[1]", '{"status": "finished"}'])
+def test_an_outcome_file_of_the_users_is_neither_believed_nor_lost(tmp_path, text):
+    job = Job("run", tmp_path, load_config([]), [])
+    (tmp_path / "outcome.json").write_text(text)
+    assert job.status == "unfinished"
+    job.forget_outcome()
+    job.record("stopped")
+    assert (job.status, (tmp_path / "outcome.kept1.json").read_text()) == ("stopped", text)
+
+
+def test_a_run_that_was_extended_alone_is_unfinished_in_its_sweep(tmp_path):
+    arguments = [*tiny("drqv2", "train.frames=20", "eval.episodes=0"), f"run_dir={tmp_path}"]
+    [job] = plan(*arguments).jobs
+    train(job.config, job.folder)
+    job.record("finished")
+    assert plan(*arguments).jobs[0].status == "finished"
+    RunFolder(job.folder).record_start(load_config([*arguments, "train.frames=90"]), {})
+    [job] = plan(*arguments).jobs
+    assert (job.status, job.config.train.frames) == ("unfinished", 90)
+
+
+def test_a_sweep_is_refused_if_its_runs_fit_one_by_one_but_not_together(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=30 * 10**9)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    planned = plan("env=quadruped_walk", "seed=1,2,3,4", "device=cpu", f"run_dir={tmp_path}/a/b")
+    check_runnable(planned.jobs[:2], planned.folder, on_this_machine=True)
+    with pytest.raises(UserError, match=r"sweep of 4 runs needs about 4\d\.\d GB more.* 30.0 GB"):
+        check_runnable(planned.jobs, planned.folder, on_this_machine=True)
+    assert not list(tmp_path.iterdir())

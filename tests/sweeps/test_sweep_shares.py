@@ -28,6 +28,19 @@ def test_more_slots_than_cores_or_gpus_double_up():
     assert [share.gpu for share in shares] == [0, 1, 0, 1]
 
 
+@pytest.mark.parametrize(("device", "on_card"), [("auto", [3, 2, 3, 2, 3]), ("cuda:1", [5] * 5)])
+def test_a_run_knows_how_many_share_its_card(device, on_card):
+    config = load_config([f"device={device}"])
+    found = [share.neighbours(config) for share in share_out(5, 2, EIGHT_CORES)]
+    assert [(n.runs_on_card, n.runs_on_machine) for n in found] == [(n, 5) for n in on_card]
+
+
+def test_slots_do_not_all_render_on_a_card_that_the_shell_names(monkeypatch):
+    monkeypatch.setenv("MUJOCO_EGL_DEVICE_ID", "0")
+    assert all("MUJOCO_EGL_DEVICE_ID" not in s.environment() for s in share_out(2, 2, EIGHT_CORES))
+    assert share_out(1, 2, EIGHT_CORES)[0].environment()["MUJOCO_EGL_DEVICE_ID"] == "0"
+
+
 def test_a_thread_count_set_by_the_user_stays(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert share_out(2, 0, EIGHT_CORES)[0].variables["OMP_NUM_THREADS"] == "3"

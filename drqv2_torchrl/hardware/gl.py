@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.hardware.gl_probe import CHOSEN_EGL_DEVICE, EGL_DEVICE
 
 # A conda environment's libEGL looks only at its own Mesa unless pointed at the driver's file.
 _EGL_VENDOR_FOLDERS = ("/etc", "/usr/share", "/usr/local/nvidia/share")
@@ -24,8 +25,11 @@ _HOW_TO_INSTALL = (
 def select_renderer(cuda_index: int = 0) -> str:
     """Set the variables for the best working back end, and describe it.
 
-    A `MUJOCO_GL` set by the user is honoured. With EGL, rendering lands on the given CUDA device.
+    Variables that the user set are honoured. With EGL, rendering lands on the given CUDA device.
     """
+    chosen = os.environ.pop(CHOSEN_EGL_DEVICE, None)
+    if chosen is not None and chosen == os.environ.get(EGL_DEVICE):
+        del os.environ[EGL_DEVICE]  # It was chosen for another run.
     for variables in _candidates():
         if found := _probe(variables, cuda_index):
             os.environ.update(variables | found["variables"])
