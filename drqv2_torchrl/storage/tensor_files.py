@@ -23,7 +23,8 @@ from drqv2_torchrl.terminal import say
 
 _TENSOR = "$tensor"
 _CHECKSUM_FIELD, _BLANK_CHECKSUM = b'"crc32":"', "00000000"
-_ZSTD_LEVEL, _ZSTD_THREADS = 3, 8
+# Level 3 would save up to an eighth of the bytes, in more than twice the time.
+_ZSTD_LEVEL, _ZSTD_THREADS = 1, 8
 
 
 class ForeignFileError(UnusableFileError):
