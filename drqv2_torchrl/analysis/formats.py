@@ -19,6 +19,7 @@ from drqv2_torchrl.analysis.tables import (
     plain_name,
     read_table,
 )
+from drqv2_torchrl.config.method import with_new_keys
 from drqv2_torchrl.config.tasks import canonical_task
 from drqv2_torchrl.errors import UserError
 
@@ -39,7 +40,7 @@ def read_run_config(folder: Path) -> dict[str, Any] | None:
         and "name" in config["agent"]
         and config.keys() >= {"seed", "preset", "obs"}
     )
-    return config if is_ours else None
+    return with_new_keys(config) if is_ours else None
 
 
 def read_log(path: Path, notes: list[str]) -> Curve | None:

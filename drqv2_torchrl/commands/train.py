@@ -1,5 +1,6 @@
 """`mode=train`: start a run, or continue the one in its folder."""
 
+import functools
 from contextlib import closing
 from pathlib import Path
 
@@ -35,6 +36,9 @@ def train(
 ) -> None:
     """Raises `Interrupted`, having saved, if a signal stops the run."""
     stopwatch, folder = Stopwatch(), RunFolder(run_dir)
+    if not budget_may_shrink:
+        config = _continuing(config, folder)
+    has_work_left = functools.partial(_has_work_left, config)
     compute = choose_compute(config.device, config.wanted_precision)
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
     renderer = choose_renderer(config)
@@ -45,12 +49,13 @@ def train(
     tune_process(compute)
 
     with folder.claim(config):
-        if not budget_may_shrink:
-            config = _with_stored_budget(config, folder)
-        checkpoints, state, log = _reopen(folder, config)
+        checkpoints = Checkpoints(folder) if folder.record_path.exists() else None
+        state, log = None, RunLog(run_dir, {}, after_kill=False)
+        if checkpoints and (state := checkpoints.load_to_resume(needs_replay=has_work_left)):
+            log = checkpoints.roll_back(state)
         step = state["step"] if state else 0
         frame = config.frames(step)
-        if state and _is_complete(state, config):
+        if state and not has_work_left(state):
             say(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
@@ -58,9 +63,8 @@ def train(
         neighbours = neighbours._replace(workers_per_run=workers)
         context = AgentContext(config, shape, compute, run_dir, neighbours, stopwatch, step)
         agent = make_agent(context)
-        check_room(
-            run_dir, bytes_to_come(config, shape, folder), "the run", "lower replay.capacity"
-        )
+        needed = bytes_to_come(config, agent.policy, frame)
+        check_room(run_dir, needed, "the run", "lower replay.capacity")
         if state and checkpoints:
             agent.load(state["agent"], checkpoints.replay)
             state["agent"] = {}  # the agent has its own copy
@@ -83,25 +87,12 @@ def train(
     print_finished(folder, trainer.frame, stopwatch)
 
 
-def _with_stored_budget(config: Config, folder: RunFolder) -> Config:
-    if (kept := folder.with_stored_budget(config)) != config:
+def _continuing(config: Config, folder: RunFolder) -> Config:
+    kept = folder.continuing(config)
+    if kept.train.frames != config.train.frames:
         budget = f"{kept.train.frames:,} frames in its config.yaml"
         say(f"note: the run keeps the {budget}; only resume= lowers a budget")
     return kept
-
-
-def _reopen(
-    folder: RunFolder, config: Config
-) -> tuple[Checkpoints | None, RunState | None, RunLog | None]:
-    """Bring the folder back to its newest whole checkpoint, if it has any."""
-    if not folder.record_path.exists():
-        return None, None, None
-    checkpoints = Checkpoints(folder)
-    state = checkpoints.load_to_resume(needs_replay=lambda state: not _is_complete(state, config))
-    if not state:
-        return checkpoints, None, None
-    checkpoints.roll_back(state["policy"]["frame"], state["best"])
-    return checkpoints, state, RunLog(folder.path, state["tables"], folder.read_record().was_killed)
 
 
 def _check_window_fits(config: Config, shape: EnvShape) -> None:
@@ -110,7 +101,7 @@ def _check_window_fits(config: Config, shape: EnvShape) -> None:
         raise UserError(f"agent.nstep={agent.nstep} is longer than an episode of {steps} steps")
 
 
-def _is_complete(state: RunState, config: Config) -> bool:
+def _has_work_left(config: Config, state: RunState) -> bool:
     is_evaluated = state["evaluated_step"] == state["step"] and not state["unscored"]
     is_scored = is_evaluated or config.eval.episodes == 0
-    return config.frames(state["step"]) >= config.train.frames and is_scored
+    return config.frames(state["step"]) < config.train.frames or not is_scored

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from drqv2_torchrl.config.compose import flatten, load_config
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.config.tasks import CONF_DIR
+from drqv2_torchrl.config.tasks import CONF_DIR, is_external
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
@@ -32,6 +32,14 @@ _OPERATIONAL = (
 
 def is_operational(key: str) -> bool:
     return key in _OPERATIONAL or key.partition(".")[0] in _OPERATIONAL
+
+
+def with_new_keys(stored: Any) -> Any:
+    """Format 1 had no `camera`, and its runs keep the view that they learned from."""
+    if not isinstance(stored, dict):
+        return stored
+    drew_itself = is_external(str(stored.get("env"))) and stored.get("obs") == "pixels"
+    return {"camera": "own" if drew_itself else "auto"} | stored
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:

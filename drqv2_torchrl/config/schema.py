@@ -152,6 +152,7 @@ class Config(Section):
     device: str
     precision: Literal["auto", "bfloat16", "float32"]
     render: RenderQuality
+    camera: Literal["auto", "own"]
     image_size: Annotated[int, Field(ge=8, le=448)]
     frame_stack: PositiveInt
     action_repeat: PositiveInt

@@ -44,6 +44,8 @@ def task_settings(task: str, agent: str) -> dict[str, Any]:
 
 
 def compression_ratio(task: str) -> float:
-    """How many times smaller the task's renders are on disk. A user's own may be noise."""
+    """How many times smaller the task's renders are on disk. A factory's may be a camera's."""
+    if task.startswith(FACTORY_PREFIX):
+        return 1
     ratios = _TABLE["compression"]
-    return 1 if is_external(task) else ratios.get(task.partition("_")[0], min(ratios.values()))
+    return ratios.get(task.partition("_")[0], min(ratios.values()))

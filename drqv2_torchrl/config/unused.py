@@ -9,6 +9,7 @@ _ONLY_FOR_PIXELS = (
     "image_size",
     "frame_stack",
     "render",
+    "camera",
     "agent.conv_strides",
     "agent.center_pixels",
     "agent.feature_dim",
@@ -29,4 +30,4 @@ def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
     }
     causes = {f"{key}={value}" for key, value in settings.items()} & unused_with.keys()
     unused = {key: c for c in causes for key in settings if key.startswith(unused_with[c])}
-    return unused | ({"render": f"env={env}"} if is_external(env) else {})
+    return unused | {"render" if is_external(env) else "camera": f"env={env}"}

@@ -28,7 +28,7 @@ class GymnasiumSimulator(Simulator):
         try:
             options: dict = {"render_mode": "rgb_array"} if renders else {}
             self._env = gymnasium.make(config.env.removeprefix(GYM_PREFIX), **options)
-            mend_rendering(self._env)
+            mend_rendering(self._env, follow=config.camera == "auto")
             self.reset(0)
             if renders:
                 self.render(8)
@@ -74,7 +74,7 @@ class FactorySimulator(Simulator):
         self._env = factory()
         if not isinstance(self._env, EnvBase) or self._env.batch_size:
             raise UserError(f"env={config.env} must return one unbatched TorchRL environment")
-        mend_rendering(self._env)
+        mend_rendering(self._env, follow=config.camera == "auto")
         self._actions = self._env.action_spec
         if not (self._actions.dtype and self._actions.dtype.is_floating_point):
             raise _discrete_actions(config.env, type(self._actions).__name__)

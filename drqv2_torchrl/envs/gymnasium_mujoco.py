@@ -7,11 +7,12 @@ from typing import Any
 _RENDERING_MODULE = "gymnasium.envs.mujoco.mujoco_rendering"
 
 
-def mend_rendering(env: Any) -> None:
+def mend_rendering(env: Any, follow: bool) -> None:
     """For any environment; those without Gymnasium's MuJoCo renderer inside stay as they are."""
     if _RENDERING_MODULE in sys.modules:
         _keep_viewers_in_their_own_contexts()
-        _follow_the_robot(getattr(env, "unwrapped", None))
+        if follow:
+            _follow_the_robot(getattr(env, "unwrapped", None))
 
 
 def _follow_the_robot(env: Any) -> None:

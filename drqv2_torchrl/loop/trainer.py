@@ -24,7 +24,7 @@ from drqv2_torchrl.loop.episodes import Episodes
 from drqv2_torchrl.loop.progress import Progress
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import RunLog, empty_tables
+from drqv2_torchrl.runs.logs import RunLog
 from drqv2_torchrl.runs.state import Best, RunState, Snapshot, StoredPolicy
 from drqv2_torchrl.seeding import Stream, generator_states, generators_kept, restore_generators
 from drqv2_torchrl.stopwatch import SECTIONS
@@ -43,7 +43,7 @@ class Trainer:
         folder: RunFolder,
         checkpoints: Checkpoints,
         state: RunState | None,
-        log: RunLog | None,
+        log: RunLog,
     ) -> None:
         self._config, self._shape, self._compute = context.config, context.shape, context.compute
         self._agent, self._folder, self._stopwatch = agent, folder, context.stopwatch
@@ -68,7 +68,7 @@ class Trainer:
             ],
             "eval": [*_COMMON_COLUMNS, "episode_return_std", "episodes", "diverged_episodes"],
         }
-        self.log = log or RunLog(folder.path, empty_tables(columns), after_kill=False)
+        self.log = log
         self.log.use_columns(columns)
         if not state:
             self._save()

@@ -11,7 +11,7 @@ from torch import Tensor
 from drqv2_torchrl.storage.tensor_files import TensorFolder
 
 _SEGMENT_BYTES = 64 * 2**20
-_SEGMENT_NAME = re.compile(r"[a-z_]+(_\d{10}){2}\.safetensors")
+_SEGMENT_NAME = re.compile(r"[a-z_]+(_[0-9]{10}){2}\.safetensors")
 
 
 class _Segment(NamedTuple):
@@ -93,6 +93,7 @@ def segments_of(index: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
 
 def remove_unused_segments(folder: TensorFolder, indexes: Sequence[dict[str, Any]]) -> None:
     needed = {name for index in indexes for name, _ in segments_of(index)}
+    rings = {ring for index in indexes for ring in index}
     for name in folder.names(_SEGMENT_NAME.fullmatch):
-        if name not in needed:
+        if name not in needed and name.rsplit("_", 2)[0] in rings:
             folder.remove(name)

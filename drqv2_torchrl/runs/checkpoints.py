@@ -3,7 +3,7 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay.ring import remove_unused_segments, segments_of
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import has_rows
+from drqv2_torchrl.runs.logs import RunLog, has_rows
 from drqv2_torchrl.runs.state import Best, RunState, StoredPolicy
 from drqv2_torchrl.runs.upgrades import from_format_1
 from drqv2_torchrl.storage.files import remove_partials, set_aside
@@ -36,6 +36,7 @@ class Checkpoints:
         )
         self._folder, self._files = folder, files(folder.checkpoints)
         self.replay = files(folder.checkpoints / "replay")
+        self._record, self._only_killed = record, False
 
     def latest(self) -> Path | None:
         return next((self._files.path / name for name, _ in self._outlines()), None)
@@ -47,10 +48,13 @@ class Checkpoints:
         for name in reversed(self._names()):
             try:
                 state = self._load(name)
-                if needs_replay(state):
-                    self._require_replay_folder(state)
-                    for segment in segments_of(state["agent"]["replay"]):
-                        check_once(*segment)
+                segments = (
+                    list(segments_of(state["agent"]["replay"])) if needs_replay(state) else []
+                )
+                if segments and not any((self.replay.path / file).exists() for file, _ in segments):
+                    raise self._replay_deleted(list(problems.values()))
+                for segment in segments:
+                    check_once(*segment)
             except UnusableFileError as error:
                 problems[name] = error
                 continue
@@ -58,6 +62,8 @@ class Checkpoints:
                 say(f"note: {problem}, so the run goes on from {name}", sys.stderr)
                 if not self._files.holds(newer):
                     self._files.pass_over(newer)
+            self._note_a_missing_last(name)
+            self._only_killed = self._record.was_killed and not problems
             if "logs" in state:
                 return from_format_1(state, self._folder, self._best_on_disk())
             return state
@@ -65,19 +71,22 @@ class Checkpoints:
             raise self._nothing_to_load(list(problems.values()))
         return None
 
-    def roll_back(self, frame: int, best: Best | None) -> None:
-        """Undo what the run wrote after the checkpoint that it goes on from."""
+    def roll_back(self, state: RunState) -> RunLog:
+        """Bring the folder back to `state`. Only what a kill cut short is not kept aside."""
         for folder in (self._files.path, self.replay.path, self._folder.videos):
             remove_partials(folder)
         for name, outline in list(self._outlines()):
-            if outline["policy"]["frame"] > frame:
+            if outline["step"] > state["step"]:
                 set_aside(self._files.path / name, "cannot be resumed without its replay")
-        on_disk = self._best_on_disk()
-        if best and best["policy"]:
-            if not on_disk or on_disk["score"] != best["score"]:
+        best, on_disk = state["best"], self._best_on_disk()
+        if not (best and on_disk and on_disk["score"] == best["score"]):
+            if on_disk and not (self._only_killed and self._record.format_version > 1):
+                set_aside(self._files.path / _BEST, "is from after the checkpoint")
+            if best and best["policy"]:
                 self.save_best(best)
-        elif (self._files.path / _BEST).exists():
-            self._files.remove(_BEST)
+            elif (self._files.path / _BEST).exists():
+                self._files.remove(_BEST)
+        return RunLog(self._folder.path, state["tables"], self._only_killed)
 
     def save(self, frame: int, state: RunState, keep: int) -> None:
         self._files.save(_name(frame), state)
@@ -101,12 +110,17 @@ class Checkpoints:
         others = []
         for name in reversed(self._names()):
             try:
-                return self._load(name)["policy"]
-            except ForeignFileError as error:
+                policy = self._load(name)["policy"]
+            except UnusableFileError as error:
+                may_be_latest = self._record.was_killed or name <= _name(self._record.frame)
+                if may_be_latest and not isinstance(error, ForeignFileError):
+                    hint = "Move it away to use the checkpoint before it."
+                    raise UserError(f"{error}\n{hint}") from None
                 self._files.pass_over(name, error)
                 others.append(error)
-            except UnusableFileError as error:
-                raise UserError(f"{error}\nMove it away to use the checkpoint before it.") from None
+            else:
+                self._note_a_missing_last(name)
+                return policy
         raise self._nothing_to_load(others)
 
     def _names(self) -> list[str]:
@@ -134,16 +148,22 @@ class Checkpoints:
             return best if "score" in (best := self._files.load(_BEST)) else None
         return None
 
-    def _require_replay_folder(self, state: RunState) -> None:
-        """Users delete it to free the disk, and would not want the run to start again for that."""
-        if any(segments_of(state["agent"]["replay"])) and not self.replay.path.exists():
-            hint = "Without its replay, a run can only be scored and exported."
-            raise UserError(f"{self.replay.path} is missing\n{hint}")
+    def _note_a_missing_last(self, loaded: str) -> None:
+        last = self._files.path / _name(self._record.frame)
+        if last.name > loaded and not last.exists():
+            say(f"note: {last} is missing, so {loaded} is the newest checkpoint", sys.stderr)
 
-    def _nothing_to_load(self, problems: list) -> UserError:
-        summary = f"{self._files.path} holds no checkpoint that is whole"
+    def _replay_deleted(self, problems: list[UnusableFileError]) -> UserError:
+        """Users do that to free the disk, and would not want the run to start again for it."""
+        causes = ", and ".join(
+            [*map(str, problems[:1]), f"the files in {self.replay.path} are gone"]
+        )
+        return UserError(f"{causes}.\nWithout its replay, a run can only be scored and exported.")
+
+    def _nothing_to_load(self, problems: Sequence[UnusableFileError]) -> UserError:
         if not problems:
             return UserError(f"{self._files.path} holds no checkpoint")
+        summary = f"{self._files.path} holds no checkpoint that is whole"
         if all(isinstance(problem, ForeignFileError) for problem in problems):
             summary += f" and has the run_id in {self._folder.record_path}"
         return UserError(f"{problems[0]}\n{summary}.")

@@ -13,7 +13,12 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict
 
-from drqv2_torchrl.config.method import as_typed, changed_fixed_settings, fixed_settings
+from drqv2_torchrl.config.method import (
+    as_typed,
+    changed_fixed_settings,
+    fixed_settings,
+    with_new_keys,
+)
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
@@ -22,8 +27,17 @@ from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
 from drqv2_torchrl.storage.locks import LockedError, locked
 from drqv2_torchrl.terminal import say
 
-_LOGS = ("train.csv", "eval.csv")
-_WRITTEN_BY_A_RUN = (*_LOGS, "checkpoints", "tensorboard", "videos", "curve.png")
+_WRITTEN_BY_A_RUN = ("train.csv", "eval.csv", "checkpoints", "tensorboard", "videos", "curve.png")
+
+
+class Start(BaseModel):
+    """Its other entries, the versions and hardware, are there for people to read."""
+
+    model_config = ConfigDict(extra="allow")
+
+    frame: int = 0
+    end_frame: int | None = None
+    """Set once this start has saved all that it did."""
 
 
 class Record(BaseModel):
@@ -39,12 +53,17 @@ class Record(BaseModel):
     settings: dict[str, Any] = {}
     """Those that cannot change."""
     config_crc32: int | None = None
-    starts: list[dict[str, Any]]
+    starts: list[Start]
+
+    @property
+    def frame(self) -> int:
+        """How far the run is known to have saved."""
+        return self.starts[-1].end_frame or self.starts[-1].frame if self.starts else 0
 
     @property
     def was_killed(self) -> bool:
         """Whether the last start may have gone on after its last checkpoint."""
-        return bool(self.starts) and "end_frame" not in self.starts[-1]
+        return bool(self.starts) and self.starts[-1].end_frame is None
 
 
 class RunFolder:
@@ -61,7 +80,7 @@ class RunFolder:
 
     def has_results(self) -> bool:
         """Whether the files that the analysis reads are there."""
-        return all((self.path / name).is_file() for name in (self._config.name, *_LOGS))
+        return self._config.is_file() and (self.path / "eval.csv").is_file()
 
     def read_config(self) -> Config:
         if not self._config.is_file():
@@ -69,7 +88,7 @@ class RunFolder:
             raise UserError(f"{self.path} is not a run folder: it {cause}")
         record = self.read_record()
         try:
-            config = validate(Config, yaml.safe_load(self._config.read_bytes()))
+            config = validate(Config, with_new_keys(yaml.safe_load(self._config.read_bytes())))
         except (yaml.YAMLError, UserError) as error:
             raise UserError(f"{self._config} is damaged: {' '.join(str(error).split())}") from None
         settings = fixed_settings(config)
@@ -81,13 +100,22 @@ class RunFolder:
                 )
         return config
 
-    def with_stored_budget(self, config: Config) -> Config:
-        """`config`, with the budget of the run in this folder if that is larger."""
-        with suppress(UserError):  # There is no run yet, or `claim` will say what is wrong.
-            if (stored := self.read_config().train.frames) > config.train.frames:
-                train = config.train.model_copy(update={"frames": stored})
-                return config.model_copy(update={"train": train})
-        return config
+    def continuing(self, config: Config) -> Config:
+        """`config` for the run in this folder, which keeps a larger budget and an older camera."""
+        try:
+            stored, record = self.read_config(), self.read_record()
+        except UserError:  # There is no run yet, or `claim` will say what is wrong.
+            return config
+        train = config.train.model_copy(
+            update={"frames": max(stored.train.frames, config.train.frames)}
+        )
+        camera = stored.camera if record.first_format_version == 1 else config.camera
+        return config.model_copy(update={"train": train, "camera": camera})
+
+    def saved_frame(self) -> int:
+        with suppress(UserError):
+            return self.read_record().frame
+        return 0
 
     def read_record(self) -> Record:
         try:
@@ -135,7 +163,8 @@ class RunFolder:
         text = yaml.safe_dump(config.model_dump(), sort_keys=False).encode()
         record.format_version, record.config_crc32 = FORMAT_VERSION, zlib.crc32(text)
         record.settings = fixed_settings(config)
-        record.starts.append({"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts})
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        record.starts.append(Start.model_validate({"time": now, **facts}))
         self.write_record(record)
         with atomic(self._config, keep_other=is_edited) as partial:
             partial.write_bytes(text)
@@ -144,9 +173,8 @@ class RunFolder:
         return record
 
     def record_end(self, frame: int) -> None:
-        """This start has saved all that it did."""
         record = self.read_record()
-        record.starts[-1]["end_frame"] = frame
+        record.starts[-1].end_frame = frame
         self.write_record(record)
 
     def _check_owner(self, config: Config) -> None:

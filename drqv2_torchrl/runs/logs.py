@@ -28,11 +28,12 @@ class RunLog:
     """Brings the files to what `tables` hold, and appends to them.
 
     Args:
-        tables: as `state_dict` returned them, or from `empty_tables`.
+        tables: as `state_dict` returned them.
         after_kill: whether the run may have logged rows since, which are then dropped.
     """
 
     def __init__(self, folder: Path, tables: Mapping[str, torch.Tensor], after_kill: bool) -> None:
+        self._folder = folder
         self._tables = {
             name: _Table(table_path(folder, name), text.numpy().tobytes(), after_kill)
             for name, text in tables.items()
@@ -40,7 +41,11 @@ class RunLog:
         self._mirrors: list[Mirror] = []
 
     def use_columns(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """This also starts the tables that have nothing stored."""
         for name, headings in columns.items():
+            if name not in self._tables:
+                path = table_path(self._folder, name)
+                self._tables[name] = _Table(path, csv_line(headings), after_kill=False)
             self._tables[name].use_columns(list(headings))
 
     def mirror_to(self, mirror: Mirror) -> None:
@@ -113,10 +118,6 @@ class _Table:
 
 def table_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.csv"
-
-
-def empty_tables(columns: Mapping[str, Sequence[str]]) -> dict[str, torch.Tensor]:
-    return {name: as_tensor(csv_line(headings)) for name, headings in columns.items()}
 
 
 def has_rows(folder: Path) -> bool:

@@ -22,6 +22,7 @@ from drqv2_torchrl.runs.logs import Row
 from drqv2_torchrl.terminal import say
 
 EVENTS_NAME = "events.out.tfevents.run"
+_TRIES_OF_AN_ID = 2
 
 
 class TensorBoard:
@@ -67,17 +68,7 @@ def weights_and_biases(config: Config, folder: RunFolder) -> Iterator[WeightsAnd
     if not config.log.wandb_project:
         yield None
         return
-    record = folder.read_record()
-    try:
-        run, since_frame = _init_wandb(config, folder, record.wandb_id or record.run_id), math.inf
-    except UserError as error:
-        if len(record.starts) == 1:
-            raise
-        # The id of a run that was deleted there is refused for good, often as a mere timeout.
-        run, since_frame = _init_wandb(config, folder, new_id := uuid.uuid4().hex), 0
-        folder.write_record(record.model_copy(update={"wandb_id": new_id}))
-        cause = str(error).partition("\n")[0]
-        say(f"note: {cause}\nThe whole log goes to a new run there, {new_id}.", sys.stderr)
+    run, since_frame = _open_wandb_run(config, folder)
     exit_code = 1
     try:
         run.define_metric("*", step_metric="frame")
@@ -97,6 +88,24 @@ def import_wandb() -> Any:
     except ImportError:
         raise missing_extra("log.wandb_project", "wandb") from None
     return wandb
+
+
+def _open_wandb_run(config: Config, folder: RunFolder) -> tuple[Any, float]:
+    """The run there, and the first frame of the rows that it lacks."""
+    record = folder.read_record()
+    for _ in range(_TRIES_OF_AN_ID):
+        try:
+            return _init_wandb(config, folder, record.wandb_id or record.run_id), math.inf
+        except UserError as error:
+            if len(record.starts) == 1:
+                raise
+            cause = str(error).partition("\n")[0]
+    # The id of a run that was deleted there is refused for good, often as a mere timeout.
+    record.wandb_id = uuid.uuid4().hex
+    run = _init_wandb(config, folder, record.wandb_id)
+    folder.write_record(record)
+    say(f"note: {cause}\nThe whole log goes to a new run there, {record.wandb_id}.", sys.stderr)
+    return run, 0
 
 
 def _init_wandb(config: Config, folder: RunFolder, run_id: str) -> Any:

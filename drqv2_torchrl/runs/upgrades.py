@@ -21,14 +21,19 @@ def from_format_1(state: Any, folder: RunFolder, best_file: Best | None) -> RunS
     mark, texts = state.pop("logs"), {}
     for name in TABLES:
         path = table_path(folder.path, name)
-        if not (text := _unedited_table(path, mark)):
-            text = _table_from_events(folder, name, state)
+        if text := _unedited_table(path, mark):
+            texts[name] = text
+        elif text := _table_from_events(folder, name, state):
+            texts[name] = text
             rows = text.count(b"\n") - 1
             say(f"note: {path} was changed; TensorBoard's events restore {rows} rows", sys.stderr)
-        texts[name] = text
     state["tables"] = {name: as_tensor(text) for name, text in texts.items()}
-    scores = [row["episode_return"] for row in read_rows(texts["eval"])]
-    state["best"] = (best_file or Best(score=max(scores), policy=None)) if scores else None
+    policy = best_file and best_file["policy"]
+    if policy and policy["frame"] <= state["policy"]["frame"]:
+        state["best"] = best_file
+    else:
+        scores = [row["episode_return"] for row in read_rows(texts.get("eval", b""))]
+        state["best"] = Best(score=max(scores), policy=None) if scores else None
     return state
 
 
@@ -52,7 +57,7 @@ def _table_from_events(folder: RunFolder, name: str, state: RunState) -> bytes:
     ]
     columns = list(dict.fromkeys(["frame", *(key for row in rows for key in row)]))
     lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
-    return b"".join(map(csv_line, lines))
+    return b"".join(map(csv_line, lines)) if rows else b""
 
 
 def _event_rows(path: Path, table: str) -> Iterator[dict[str, str]]:

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _SECONDS_BETWEEN_BEATS = 2.0
@@ -22,8 +23,9 @@ class LockedError(Exception):
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold `path` against other processes, or raise `LockedError`."""
-    with path.open("a") as file, ExitStack() as held:
+    with path.open("a+") as file, ExitStack() as held:
         try:
+            _respect_flock(file)
             # Under GPFS, flock would hold on this node only.
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -45,6 +47,16 @@ def first_free(paths: list[Path]) -> Iterator[int]:
                 break
             time.sleep(0.1 / len(paths))
         yield index
+
+
+def _respect_flock(file: TextIO) -> None:
+    """A run that release 0.2.0 is still training holds this kind, which lockf does not see."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_UN)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 @contextmanager

@@ -34,19 +34,23 @@ def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> 
 
 
 def _check_room(jobs: Sequence[Job], folder: Path) -> None:
+    from drqv2_torchrl.agents.policy import Policy
     from drqv2_torchrl.augmentations import make_pipeline
     from drqv2_torchrl.commands.room import bytes_to_come, check_room
     from drqv2_torchrl.envs.shape import EnvShape
 
-    needed = 0
+    needed, policies = 0, {}
     for job in jobs:
-        config = job.config
-        side = make_pipeline(config.aug, config.obs, config.image_size).render_size(
-            config.image_size
-        )
-        sizes = [3 * config.frame_stack, side, side] if config.obs == "pixels" else [_GUESSED_STATE]
-        shape = EnvShape(sizes, [-1.0] * _GUESSED_ACTIONS, [1.0] * _GUESSED_ACTIONS, None)
-        needed += bytes_to_come(config, shape, RunFolder(job.folder))
+        config, size = job.config, job.config.image_size
+        kind = repr((config.agent, config.aug, config.obs, size, config.frame_stack))
+        if kind not in policies:
+            side = make_pipeline(config.aug, config.obs, size).render_size(size)
+            seen = (
+                [3 * config.frame_stack, side, side] if config.obs == "pixels" else [_GUESSED_STATE]
+            )
+            bound = [1.0] * _GUESSED_ACTIONS
+            policies[kind] = Policy(config, EnvShape(seen, bound, bound, None))
+        needed += bytes_to_come(config, policies[kind], RunFolder(job.folder).saved_frame())
     cure = "launch fewer runs at a time and delete checkpoints/replay in those that have finished"
     check_room(folder, needed, f"the sweep of {len(jobs)} runs", cure)
 

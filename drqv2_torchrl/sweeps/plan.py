@@ -57,7 +57,7 @@ def plan_sweep(loader: ConfigLoader, arguments: Sequence[str]) -> Plan:
 
 
 def _job(name: str, folder: Path, config: Config, overrides: list[str]) -> Job:
-    return Job(name, folder, RunFolder(folder).with_stored_budget(config), overrides)
+    return Job(name, folder, RunFolder(folder).continuing(config), overrides)
 
 
 def _compose_shared(loader: ConfigLoader, given: list[Override]) -> DictConfig:

@@ -26,7 +26,7 @@ def wrapped_cheetah():
 
 
 def opened(name):
-    env = make_env(load_config([f"env={name}"]))
+    env = make_env(load_config(f"env={name}".split()))
     env.set_seed(0)
     env.reset()
     return env
@@ -53,7 +53,9 @@ def test_the_robot_is_in_the_picture_after_it_has_moved(name):
     assert share_of_the_robot(name, metres=8) > 0.02
 
 
-@pytest.mark.parametrize("name", ["FreeCheetah-v0", "PlacedCheetah-v0"])
+@pytest.mark.parametrize(
+    "name", ["FreeCheetah-v0", "PlacedCheetah-v0", "HalfCheetah-v5 camera=own"]
+)
 def test_a_camera_that_was_asked_for_stays(name):
     assert share_of_the_robot(f"gym:{name}", metres=30) == 0
 

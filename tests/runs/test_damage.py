@@ -23,6 +23,7 @@ SETTINGS = tiny(
 )
 EXTENDED = [*SETTINGS, "train.frames=240"]  # far enough to prune every earlier file
 NEWEST, OLDER = (f"checkpoints/frame_{frame:010d}.safetensors" for frame in (120, 80))
+SETTINGS_FILES = ("config.yaml", "run.json")
 BEST = "checkpoints/best_policy.safetensors"
 
 
@@ -115,9 +116,15 @@ def test_a_damaged_folder_ends_as_an_undamaged_one_or_names_the_file(
             cli.main()
         except SystemExit as refusal:
             assert refusal.code.startswith("error: ") and file.name in refusal.code, label
+            is_harmed = how not in ("copied", "stray")
+            assert is_harmed and (file.name in SETTINGS_FILES or "replay" in file.parts), label
             endings["refused"] += 1
         else:
-            is_named = file.name in capsys.readouterr().err
+            printed = capsys.readouterr()
+            is_named = file.name in printed.err
+            if how in ("truncated", "altered") and file.suffix in (".safetensors", ".csv"):
+                assert is_named, label
+            assert is_named or "Resuming at frame 120:" in printed.out, label
             # A changed config.yaml that is still valid is an edit, which the run follows and names.
             assert result(folder) == expected or (file.name == "config.yaml" and is_named), label
             endings["as undamaged" if result(folder) == expected else "followed the edit"] += 1
@@ -152,6 +159,29 @@ def test_the_run_goes_on_from_an_older_checkpoint_and_keeps_the_damaged_file(
     printed = capsys.readouterr()
     assert f"{file} is truncated or damaged" in printed.err and "at frame 80:" in printed.out
     assert damaged in contents(folder).values()
+
+
+def test_going_back_to_the_start_keeps_the_trained_best_policy_and_the_logs(tmp_path):
+    run(tmp_path, [*SETTINGS, "checkpoint.every_frames=1000"])
+    precious = [(tmp_path / name).read_bytes() for name in (BEST, "train.csv", "eval.csv")]
+    flip(tmp_path / NEWEST)
+    run(tmp_path, [*SETTINGS, "train.frames=2"], budget_may_shrink=True)
+    assert load_policy(tmp_path).frame == 2
+    assert all(data in contents(tmp_path).values() for data in precious)
+
+
+def test_an_emptied_replay_folder_does_not_start_the_run_again(tmp_path):
+    run(tmp_path, [*SETTINGS, "checkpoint.every_frames=1000"])
+    for file in tmp_path.glob("checkpoints/replay/*"):
+        file.unlink()
+    with pytest.raises(UserError, match="can only be scored and exported"):
+        run(tmp_path, EXTENDED)
+
+
+def test_scoring_says_when_the_last_checkpoint_was_renamed(folder, capsys):
+    (folder / NEWEST).rename(folder / "checkpoints/final.safetensors")
+    assert load_policy(folder).frame == 80
+    assert f"{NEWEST} is missing" in capsys.readouterr().err
 
 
 def test_a_damaged_file_that_is_no_longer_needed_is_named_once_and_stays(folder, capsys):

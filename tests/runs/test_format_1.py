@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny_runs import latest_state, learned, rows
+import yaml
+from tiny_runs import contents, latest_state, learned, rows
 
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.agents import AgentContext, make_agent
 from drqv2_torchrl.analysis import iqm
+from drqv2_torchrl.analysis.formats import read_run_config
 from drqv2_torchrl.commands.train import train
+from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.method import with_overrides
 from drqv2_torchrl.hardware.device import choose_compute
 from drqv2_torchrl.runs.checkpoints import Checkpoints
@@ -69,7 +72,9 @@ def test_its_files_gain_checksums_and_are_pruned_like_new_ones(tmp_path):
     folder = extend(shutil.copytree(STORED / "drqv2", tmp_path / "run"), 240)
     old = folder / "checkpoints/replay/renders_0000000050_0000000120.safetensors"
     assert old.name in latest_state(folder)["agent"]["replay"]["renders"]["checksums"]
+    copy = shutil.copy(old, old.with_name(f"backup_{old.name}"))
     extend(extend(folder, 500), 600)
+    assert copy.exists()
     assert not old.exists() and not (folder / "checkpoints/frame_0000000230.safetensors").exists()
     assert not list(folder.rglob("*.kept*"))
 
@@ -92,6 +97,25 @@ def test_its_logs_and_best_policy_may_have_been_changed(tmp_path):
             assert list(found) == list(expected)
             assert [*map(float, found.values())] == pytest.approx([*map(float, expected.values())])
     assert (changed / "eval.kept1.csv").read_text().startswith("frame;")
+
+
+def test_a_complete_run_whose_log_cannot_be_restored_is_left_as_it_is(tmp_path):
+    folder = shutil.copytree(STORED / "drqv2", tmp_path / "run")
+    shutil.rmtree(folder / "tensorboard")
+    (folder / "eval.csv").write_text((folder / "eval.csv").read_text().replace(",", ";"))
+    before = contents(folder)
+    assert contents(extend(folder, 230)) == before | {folder / ".lock": b""}
+    assert [row["frame"] for row in rows(extend(folder, 400), "eval")] == ["400"]
+    assert before[folder / "eval.csv"] in contents(folder).values()
+
+
+@pytest.mark.parametrize(("env", "camera"), [("gym:Hopper-v5", "own"), ("cheetah_run", "auto")])
+def test_it_keeps_the_camera_that_it_learned_from(tmp_path, env, camera):
+    folder = RunFolder(shutil.copytree(STORED / "drqv2", tmp_path / "run"))
+    file = folder.path / "config.yaml"
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"env": env}))
+    assert folder.read_config().camera == read_run_config(folder.path)["camera"] == camera
+    assert folder.continuing(load_config([f"env={env}"])).camera == camera
 
 
 def test_the_analysis_reads_it(capsys):

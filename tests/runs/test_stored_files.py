@@ -61,6 +61,13 @@ def test_the_lock_is_of_the_kind_that_holds_across_nodes(tmp_path):
     assert is_free()
 
 
+def test_the_lock_of_a_run_that_an_earlier_release_is_training_holds(tmp_path):
+    with (tmp_path / "lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        with pytest.raises(LockedError), locked(tmp_path / "lock"):
+            pass
+
+
 def test_without_locks_a_live_holder_keeps_others_out_and_a_dead_one_does_not(
     tmp_path, monkeypatch
 ):

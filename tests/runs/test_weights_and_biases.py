@@ -60,3 +60,11 @@ def test_a_run_that_was_deleted_there_is_replaced_once_with_its_whole_log(tmp_pa
     _, replacement = server.values()
     sent = [call.args[0]["frame"] for call in replacement.log.call_args_list]
     assert sent == [int(row["frame"]) for row in rows(tmp_path)]
+
+
+def test_one_timeout_does_not_split_the_run(tmp_path, server, monkeypatch):
+    run(tmp_path, SETTINGS)
+    answers = [wandb.errors.CommError("timed out"), *server.values()]
+    monkeypatch.setattr(wandb, "init", init := Mock(side_effect=answers))
+    run(tmp_path, [*SETTINGS, "train.frames=120"])
+    assert [call.kwargs["id"] for call in init.call_args_list] == [*server, *server]
