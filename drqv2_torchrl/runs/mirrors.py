@@ -120,6 +120,7 @@ def _init_wandb(config: Config, folder: RunFolder, run_id: str) -> Any:
             resume="allow",
         )
     except wandb.Error as error:
+        wandb.teardown()  # Its service would go on trying, and refuse the id as being in use.
         hint = "log.wandb_project=null turns it off."
         raise UserError(f"Weights & Biases: {error}\n{hint}") from None
 

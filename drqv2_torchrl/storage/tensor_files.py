@@ -1,7 +1,7 @@
 """Nested state as safetensors files that say whose they are and show when they are damaged.
 
 Beside the tensors, a file's header holds the rest of the state as JSON, the file's owner, the name
-that it was written under, and a checksum of all its other bytes.
+that it was written under, and checksums of that JSON and of the whole file.
 """
 
 import json
@@ -51,12 +51,14 @@ class TensorFolder:
     def save(self, name: str, state: Any, compress: bool = False) -> str:
         """Write dicts, lists, numbers, strings and tensors, atomically. Returns the checksum."""
         tensors: dict[str, torch.Tensor] = {}
+        outline = json.dumps(_outline(state, "", tensors, compress))
         header = {
             "format_version": str(FORMAT_VERSION),
             "owner": self._owner,
             "name": name,
             "crc32": _BLANK_CHECKSUM,
-            "state": json.dumps(_outline(state, "", tensors, compress)),
+            "state": outline,
+            "state_crc32": _checksum(outline.encode()),
         }
         before, _, after = _split_at_checksum(safetensors.torch.save(tensors, header))
         checksum = _checksum(before, after)
@@ -79,10 +81,12 @@ class TensorFolder:
             return self._read(name, expected)[2]
 
     def outline(self, name: str) -> Any:
-        """The state without its tensors, from the header alone: quick, but with no checksum."""
+        """The state without its tensors, from the header alone, which is quick."""
         with self._reading(name), safe_open(self.path / name, "pt") as file:
             header = file.metadata() or {}
             self._check_stamp(name, header)
+            if "owner" in header and header["state_crc32"] != _checksum(header["state"].encode()):
+                raise ValueError("its header's checksum does not match")
             return json.loads(header["state"])
 
     def holds(self, name: str) -> bool:
@@ -181,5 +185,5 @@ def _split_at_checksum(contents: bytes) -> tuple[memoryview, memoryview, memoryv
     return view[:start], view[start:end], view[end:]
 
 
-def _checksum(before: memoryview, after: memoryview) -> str:
+def _checksum(before: bytes | memoryview, after: bytes | memoryview = b"") -> str:
     return f"{zlib.crc32(after, zlib.crc32(before)):08x}"

@@ -5,6 +5,7 @@ import fcntl
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 import pytest
 import torch
@@ -41,13 +42,15 @@ def test_a_large_tensor_is_unpacked_whole(tmp_path):
 def test_every_flipped_bit_and_every_truncation_is_noticed(tmp_path):
     folder = TensorFolder(tmp_path, owner="run")
     folder.save("file", {"step": 7, "weights": torch.arange(4.0)})
-    whole = (tmp_path / "file").read_bytes()
+    whole, outline = (tmp_path / "file").read_bytes(), folder.outline("file")
     for at, byte in enumerate(whole):
         flips = (whole[:at] + bytes([byte ^ 1 << bit]) + whole[at + 1 :] for bit in range(8))
         for damaged in (whole[:at], *flips):
             (tmp_path / "file").write_bytes(damaged)
             with pytest.raises(UnusableFileError):
                 folder.load("file")
+            with suppress(UnusableFileError):
+                assert folder.outline("file") == outline
 
 
 def test_the_lock_is_of_the_kind_that_holds_across_nodes(tmp_path):

@@ -66,5 +66,7 @@ def test_one_timeout_does_not_split_the_run(tmp_path, server, monkeypatch):
     run(tmp_path, SETTINGS)
     answers = [wandb.errors.CommError("timed out"), *server.values()]
     monkeypatch.setattr(wandb, "init", init := Mock(side_effect=answers))
+    monkeypatch.setattr(wandb, "teardown", teardown := Mock())
     run(tmp_path, [*SETTINGS, "train.frames=120"])
+    teardown.assert_called_once()
     assert [call.kwargs["id"] for call in init.call_args_list] == [*server, *server]
