@@ -48,9 +48,8 @@ class Checkpoints:
         for name in reversed(self._names()):
             try:
                 state = self._load(name)
-                segments = (
-                    list(segments_of(state["agent"]["replay"])) if needs_replay(state) else []
-                )
+                index = state["agent"]["replay"] if needs_replay(state) else {}
+                segments = list(segments_of(index))
                 if segments and not any((self.replay.path / file).exists() for file, _ in segments):
                     raise self._replay_deleted(list(problems.values()))
                 for segment in segments:
@@ -155,9 +154,8 @@ class Checkpoints:
 
     def _replay_deleted(self, problems: list[UnusableFileError]) -> UserError:
         """Users do that to free the disk, and would not want the run to start again for it."""
-        causes = ", and ".join(
-            [*map(str, problems[:1]), f"the files in {self.replay.path} are gone"]
-        )
+        gone = f"the files in {self.replay.path} are gone"
+        causes = f"{problems[0]}, and {gone}" if problems else gone
         return UserError(f"{causes}.\nWithout its replay, a run can only be scored and exported.")
 
     def _nothing_to_load(self, problems: Sequence[UnusableFileError]) -> UserError:

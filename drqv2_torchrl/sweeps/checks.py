@@ -45,9 +45,8 @@ def _check_room(jobs: Sequence[Job], folder: Path) -> None:
         kind = repr((config.agent, config.aug, config.obs, size, config.frame_stack))
         if kind not in policies:
             side = make_pipeline(config.aug, config.obs, size).render_size(size)
-            seen = (
-                [3 * config.frame_stack, side, side] if config.obs == "pixels" else [_GUESSED_STATE]
-            )
+            stack = [3 * config.frame_stack, side, side]
+            seen = stack if config.obs == "pixels" else [_GUESSED_STATE]
             bound = [1.0] * _GUESSED_ACTIONS
             policies[kind] = Policy(config, EnvShape(seen, bound, bound, None))
         needed += bytes_to_come(config, policies[kind], RunFolder(job.folder).saved_frame())

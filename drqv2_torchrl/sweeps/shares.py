@@ -32,15 +32,14 @@ class Share:
         return config.model_copy(update={"device": f"cuda:{self.gpu}"})
 
     def neighbours(self, config: Config) -> Neighbours:
-        return Neighbours(
-            self.slots_on_gpu if _leaves_the_card_open(config) else self.slots, self.slots
-        )
+        on_card = self.slots_on_gpu if _leaves_the_card_open(config) else self.slots
+        return Neighbours(runs_on_card=on_card, runs_on_machine=self.slots)
 
     def environment(self) -> dict[str, str]:
-        inherited = {
-            k: v for k, v in os.environ.items() if k != EGL_DEVICE or not self.has_own_card
-        }
-        return inherited | self.variables
+        variables = os.environ | self.variables
+        if self.has_own_card:
+            variables.pop(EGL_DEVICE, None)
+        return variables
 
 
 def _leaves_the_card_open(config: Config) -> bool:
