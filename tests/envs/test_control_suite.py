@@ -13,8 +13,9 @@ from torchrl.envs import check_env_specs
 
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.tasks import TIERS
+from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware import gl, make_env
+from drqv2_torchrl.hardware import gl
 
 CHEAP = {"render": "plain", "image_size": 32}
 
