@@ -1,10 +1,14 @@
 """The signals that stop a run, and ways to hold them off until it has saved."""
 
 import atexit
+import math
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+_SECONDS_OF_ONE_REQUEST = 1.0
 
 
 def stop_signals() -> list[signal.Signals]:
@@ -25,8 +29,15 @@ def stop_requests(on_first: Callable[[], None] = lambda: None) -> Iterator[Calla
     A second Ctrl-C or SIGTERM raises it at once.
     """
     received: list[int] = []
+    terminated_at = -math.inf
 
     def handle(number: int) -> None:
+        nonlocal terminated_at
+        if number == signal.SIGTERM:
+            # `timeout` signals its command and then the whole group, which is one request.
+            if time.monotonic() - terminated_at < _SECONDS_OF_ONE_REQUEST:
+                return
+            terminated_at = time.monotonic()
         received.append(number)
         if len(received) == 1:
             on_first()

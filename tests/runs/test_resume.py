@@ -166,6 +166,15 @@ def test_only_a_hang_up_may_repeat_without_cutting_the_save_short():
     assert at_the_end.value.number == signal.SIGHUP
 
 
+def test_the_two_signals_that_timeout_sends_are_one_request():
+    saved = []
+    with pytest.raises(Interrupted), stop_requests():
+        for _ in ("to the command", "to its group"):
+            signal.raise_signal(signal.SIGTERM)
+        saved.append(True)
+    assert saved
+
+
 @pytest.mark.parametrize(
     ("overrides", "harm", "message"),
     [
