@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -45,7 +45,7 @@ class RunLog:
         for name, headings in columns.items():
             if name not in self._tables:
                 path = table_path(self._folder, name)
-                self._tables[name] = _Table(path, csv_line(headings), after_kill=False)
+                self._tables[name] = _Table(path, _csv_line(headings), after_kill=False)
             self._tables[name].use_columns(list(headings))
 
     def mirror_to(self, mirror: Mirror) -> None:
@@ -77,13 +77,12 @@ class _Table:
     def use_columns(self, columns: list[str]) -> None:
         if columns != self._columns:
             rows = csv.DictReader(self.text.decode().splitlines())
-            lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
-            self._columns, self.text = columns, bytearray().join(map(csv_line, lines))
+            self._columns, self.text = columns, bytearray(csv_table(columns, rows))
             self._rewrite()
 
     def append(self, row: Row) -> None:
         self.repair()
-        line = csv_line([_short(row[key]) if key in row else "" for key in self._columns])
+        line = _csv_line([_short(row[key]) if key in row else "" for key in self._columns])
         # Not kept open, since an editor that saves the file replaces it.
         with self.path.open("ab") as file:
             file.write(line)
@@ -131,7 +130,12 @@ def read_rows(text: bytes | bytearray) -> Iterator[Row]:
         yield {key: float(cell) for key, cell in row.items() if cell}
 
 
-def csv_line(cells: Sequence[str]) -> bytes:
+def csv_table(columns: Sequence[str], rows: Iterable[Mapping[str, str]]) -> bytes:
+    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
+    return b"".join(map(_csv_line, lines))
+
+
+def _csv_line(cells: Sequence[str]) -> bytes:
     return f"{','.join(cells)}\n".encode()
 
 

@@ -34,7 +34,6 @@ class TensorBoard:
     """
 
     def __init__(self, folder: Path, start: int, since_frame: int) -> None:
-        folder.mkdir(exist_ok=True)
         paths = (folder / f"{EVENTS_NAME}.{number:06d}" for number in itertools.count(start - 1))
         first = since_frame if next(paths).exists() else 0
         self.since_frame: float = first

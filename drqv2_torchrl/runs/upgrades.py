@@ -11,7 +11,7 @@ import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.runs.logs import TABLES, as_tensor, csv_line, read_rows, table_path
+from drqv2_torchrl.runs.logs import TABLES, as_tensor, csv_table, read_rows, table_path
 from drqv2_torchrl.runs.mirrors import EVENTS_NAME
 from drqv2_torchrl.runs.state import Best, RunState
 from drqv2_torchrl.terminal import say
@@ -56,8 +56,7 @@ def _table_from_events(folder: RunFolder, name: str, state: RunState) -> bytes:
         if last is not None and int(row["step"]) <= last and int(row["step"]) not in unscored
     ]
     columns = list(dict.fromkeys(["frame", *(key for row in rows for key in row)]))
-    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
-    return b"".join(map(csv_line, lines)) if rows else b""
+    return csv_table(columns, rows) if rows else b""
 
 
 def _event_rows(path: Path, table: str) -> Iterator[dict[str, str]]:
