@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 from benchmarks.timing import Row
-from drqv2_torchrl.hardware import gl
-from drqv2_torchrl.hardware.device import choose_compute, tune_process
-from drqv2_torchrl.runs.provenance import provenance
+from drqv2_torchrl.envs import opengl
+from drqv2_torchrl.runs.report import provenance
+from drqv2_torchrl.system.device import choose_compute, tune_process
 
 # By name, since some import dm_control, which must wait for the choice of renderer.
 SECTIONS = {
@@ -34,7 +34,7 @@ def main() -> None:
 
     compute = choose_compute(arguments.device, arguments.precision)
     tune_process(compute)  # for the plain versions too
-    report = provenance(compute, gl.select_renderer(compute.device.index or 0)) | {"rows": []}
+    report = provenance(compute, opengl.select_renderer(compute.device.index or 0)) | {"rows": []}
     print(report["hardware"], report["precision"], report["renderer"], sep="\n")
     for section in arguments.only:
         module, function = SECTIONS[section]

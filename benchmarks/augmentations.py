@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from benchmarks import plain_augmentations
 from benchmarks.timing import Job, Row, time_in_turns
 from drqv2_torchrl.augmentations import AUGMENTATIONS, Augmentation
-from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.system.device import Compute
+from tests.reference import augmentations as plain_augmentations
 
 IMAGE_SIZE = 84
 STACKED_CHANNELS = 9

@@ -6,11 +6,11 @@ import torch
 from tensordict import TensorDict
 from torchrl.data import TensorDictReplayBuffer
 
-from drqv2_torchrl.agents import Agent, AgentContext, make_agent
+from drqv2_torchrl.agents import Agent, OffPolicyAgent, Workplace, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.compose import load_config
-from drqv2_torchrl.envs.build import describe_env
-from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.envs import describe_env
+from drqv2_torchrl.system.device import Compute
 
 EPISODE_STEPS = 500
 
@@ -19,7 +19,9 @@ def build_agent(overrides: Sequence[str], compute: Compute) -> Agent:
     config = load_config(["replay.capacity=5000", "eval.episodes=0", *overrides])
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
     shape = describe_env(config, pipeline.render_size(config.image_size))
-    return make_agent(AgentContext(config, shape, compute))
+    agent = make_agent(config, shape)
+    agent.prepare(Workplace(compute))
+    return agent
 
 
 def random_episode(observation: Sequence[int], action_dim: int) -> TensorDict:
@@ -38,3 +40,9 @@ def random_episode(observation: Sequence[int], action_dim: int) -> TensorDict:
 def fill(replay: TensorDictReplayBuffer, episode: TensorDict, steps: int) -> None:
     for _ in range(steps // len(episode)):
         replay.extend(episode)
+
+
+def update(agent: OffPolicyAgent) -> None:
+    """Sample and update once, as the loop does when that is due."""
+    agent.learn()
+    agent.updates += 1

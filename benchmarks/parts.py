@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import plain_loop
 from benchmarks.fixtures import build_agent, fill, random_episode
-from benchmarks.plain_agents import PlainDrQv2
 from benchmarks.timing import Job, Row, compare, time_in_turns
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
-from drqv2_torchrl.hardware.device import Compute
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
+from drqv2_torchrl.system.device import Compute
+from tests.reference import loop as plain_loop
+from tests.reference.drqv2 import PlainDrQv2
 
 TASKS = ("cartpole_balance", "quadruped_run", "humanoid_walk")
 
@@ -23,15 +23,19 @@ TASKS = ("cartpole_balance", "quadruped_run", "humanoid_walk")
 def sampling_rows(compute: Compute) -> Iterator[Row]:
     device = compute.device
 
-    def filled(steps: int, side: int) -> Any:
+    def filled(steps: int, side: int, prioritised: bool = False) -> Any:
         renders = torch.zeros(steps, 3, side, side, dtype=torch.uint8, device=device)
-        replay = make_replay_buffer(WindowStorage(renders, action_dim=6))
+        replay = make_replay_buffer(WindowStorage(renders, action_dim=6), prioritised)
         fill(replay, random_episode((9, side, side), 6), steps)
         return replay
 
     small, large = filled(10_000, 8), filled(1_000_000, 8)
     case = "1,000,000 steps of 8×8, batch 256"
     row = compare(case, lambda: large.sample(256), lambda: small.sample(256), device, calls=200)
+    yield row._replace(baseline="10,000 steps")
+
+    small, large = (_by_priority(filled(steps, 8, True)) for steps in (10_000, 1_000_000))
+    row = compare("The same by priority, and writing priorities", large, small, device, calls=200)
     yield row._replace(baseline="10,000 steps")
 
     replay, episode = filled(10_000, 84), random_episode((9, 84, 84), 6)
@@ -69,7 +73,7 @@ def render_rows(compute: Compute) -> Iterator[Row]:
             env.set_seed(0)
             torch.manual_seed(0)
             pixels[quality] = env.rollout(50)["pixels"].float()
-            jobs[quality] = lambda env=env: env.base_env.simulator.render(84)
+            jobs[quality] = lambda env=env: env.base_env.draw(84)
         milliseconds = time_in_turns(jobs, compute.device, calls=10)
         for quality in ("fast", "plain"):
             error = (pixels[quality] - pixels["exact"]).abs().mean()
@@ -106,6 +110,11 @@ def _acting_rows(task: str, compute: Compute) -> Iterator[Row]:
             device,
             rounds=3,
         )
+
+
+def _by_priority(replay: Any) -> Job:
+    priorities = 1 + torch.rand(256, device=replay.storage.device)
+    return lambda: replay.update_priority(replay.sample(256)["index"], priorities)
 
 
 def _stepper(task: str) -> Job:

@@ -12,13 +12,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from benchmarks import plain_loop
-from benchmarks.fixtures import build_agent, fill
+from benchmarks.fixtures import build_agent, fill, update
 from benchmarks.timing import Row
 from drqv2_torchrl.envs import make_env
-from drqv2_torchrl.hardware.device import Compute
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.system.device import Compute
+from tests.reference import loop as plain_loop
 
 
 def loop_rows(compute: Compute) -> Iterator[Row]:
@@ -72,9 +72,9 @@ def _checkpoint_rows(task: str, compute: Compute, folder: Path) -> Iterator[Row]
 
     def save_after(size: int, steps: int) -> float:
         agent, run = agents[size], RunFolder(folder / str(size))
-        run.record_start(config, {})
+        run.record_start(config, {}, Checkpoints(run).record)
         fill(agent.replay, episode, steps)
-        agent.update()
+        update(agent)
         start, frame, checkpoints = (
             time.perf_counter(),
             agent.replay.storage.next_row,

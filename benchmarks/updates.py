@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from tensordict import TensorDict
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.fixtures import build_agent, fill, random_episode
-from benchmarks.plain_agents import PlainDrQv2, random_shift
-from benchmarks.plain_ppo import PlainPPO
-from benchmarks.plain_sac import DRQ, RAD, PlainSAC
+from benchmarks.fixtures import build_agent, fill, random_episode, update
 from benchmarks.timing import Job, Row, compare, time_in_turns
-from drqv2_torchrl.hardware.device import Compute
+from drqv2_torchrl.system.device import Compute
+from tests.reference.drqv2 import PlainDrQv2, random_shift
+from tests.reference.ppo import PlainPPO
+from tests.reference.sac import DRQ, RAD, PlainCURL, PlainSAC, PlainSACAE
 
 CASES = (
     "env=quadruped_run",
@@ -28,7 +28,15 @@ CASES = (
     "env=cheetah_run agent=drq",
     "env=cheetah_run agent=rad_sac",
     "env=cheetah_run agent=rad_ppo",
+    "env=cheetah_run agent=curl",
+    "env=cheetah_run agent=sac_ae",
 )
+_PLAIN_SACS = {
+    "drq": functools.partial(PlainSAC, **DRQ),
+    "rad_sac": functools.partial(PlainSAC, **RAD),
+    "curl": PlainCURL,
+    "sac_ae": PlainSACAE,
+}
 
 
 def rows(compute: Compute) -> Iterator[Row]:
@@ -56,26 +64,27 @@ def _flops_per_ms(compute: Compute) -> float:
 def _off_policy_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
     config, shape = agent.policy.config.agent, agent.policy.shape
     fill(agent.replay, random_episode(shape.observation, shape.action_dim), 2000)
-    batch = agent.replay.sample().to(device)
+    batch = agent.replay.storage[: config.batch_size].to(device)
     now, action, after = batch["pixels"], batch["action"], batch["next"]
     targets = (action, after["reward"], after["discount"])
-    sizes = (agent.policy.seen_shape, shape.action_dim, device)
+    sizes, ours = (agent.seen_shape, shape.action_dim, device), functools.partial(update, agent)
     if config.name == "drqv2":
         drqv2 = PlainDrQv2(*sizes, feature_dim=config.feature_dim)
-        return agent.update, lambda: drqv2.update(now, *targets, after["pixels"], 0)
+        return ours, lambda: drqv2.update(now, *targets, after["pixels"], 0)
 
-    sac = PlainSAC(*sizes, **(DRQ if config.name == "drq" else RAD))
+    sac = _PLAIN_SACS[config.name](*sizes)
 
     def views(pixels: torch.Tensor) -> list[torch.Tensor]:
         if config.name == "drq":
             return [random_shift(pixels) for _ in range(config.views)]
-        return [F.pad(pixels, [-8] * 4).float()]  # a fixed crop, which is the cheapest
+        margin = (pixels.shape[-1] - agent.seen_shape[-1]) // 2  # A fixed crop is the cheapest.
+        return [F.pad(pixels, [-margin] * 4).float()] * (agent.views or 1)
 
-    return agent.update, lambda: sac.update(views(now), *targets, views(after["pixels"]))
+    return ours, lambda: sac.update(views(now), *targets, views(after["pixels"]))
 
 
 def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
-    config, seen, actions = agent.policy.config.agent, agent.policy.seen_shape, agent.policy.shape
+    config, seen, actions = agent.policy.config.agent, agent.seen_shape, agent.policy.shape
     size = config.batch_size
     columns = {key: torch.randn(size, 1) for key in ("log_prob", "advantage", "value_target")}
     pixels = torch.randint(256, (size, *seen), dtype=torch.uint8)
@@ -84,4 +93,5 @@ def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
     names = ("lr", "clip", "value_weight", "entropy_weight", "max_grad_norm", "hidden_dim")
     plain = PlainPPO(seen, actions.action_dim, device, **config.model_dump(include=set(names)))
     arguments = (batch["pixels"], batch["action"], *(batch[key][:, 0] for key in columns))
-    return lambda: agent.learner.update(batch), lambda: plain.update(*arguments)
+    ours = agent.learning(agent.update)
+    return lambda: ours(batch), lambda: plain.update(*arguments)

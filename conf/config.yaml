@@ -2,8 +2,10 @@
 # ${task:NAME,DEFAULT} is the task's value of NAME in tasks.yaml, or DEFAULT if it has none.
 defaults:
   - _self_
+  - optional family: none # An agent's file chooses it, and those that build on it inherit it.
   - agent: drqv2
   - preset: paper
+  - optional preset_for_family: ${preset}/${family}
   - optional preset_for_agent: ${preset}/${agent}
   - sweep: null
   - override hydra/help: drqv2
@@ -18,6 +20,7 @@ perturb: [] # visual changes eval also scores under: colors, lighting, camera
 
 env: cartpole_swingup
 obs: pixels # or state
+aug: none
 seed: 1
 device: auto
 precision: auto # bfloat16 where the hardware has it, else float32

@@ -33,7 +33,7 @@ tiers:
 
 unlisted: *medium
 
-# An exception without `agents` holds for all of them.
+# An exception holds for the families in `agents`, or without that for all.
 exceptions:
   - agents: [drqv2]
     tasks: [walker_stand, walker_walk, walker_run]
@@ -44,13 +44,13 @@ exceptions:
   - agents: [drqv2]
     tasks: [humanoid_stand, humanoid_walk, humanoid_run]
     settings: { lr: 8.0e-5, feature_dim: 100 }
-  - agents: [rad_sac]
+  - agents: [rad_sac, curl]
     tasks: [cheetah_run]
     settings: { lr: 2.0e-4 }
-  - agents: [drq, rad_sac, rad_ppo]
+  - agents: [drq, rad_sac, rad_ppo, curl, sac_ae]
     tasks: [cartpole_swingup]
     settings: { action_repeat: 8 }
-  - agents: [drq, rad_sac, rad_ppo]
+  - agents: [drq, rad_sac, rad_ppo, curl, sac_ae]
     tasks: [cheetah_run, cup_catch, reacher_easy]
     settings: { action_repeat: 4 }
   - tasks: [cartpole_balance]

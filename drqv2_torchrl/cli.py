@@ -1,4 +1,4 @@
-"""The Hydra entry point. Heavy imports wait until the settings have been checked."""
+"""The Hydra entry point. Heavy imports wait until the command line has been read."""
 
 import sys
 from argparse import Namespace
@@ -11,16 +11,20 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from drqv2_torchrl.config.compose import flatten, register_resolvers, split_command
+from drqv2_torchrl import __version__
+from drqv2_torchrl.config.compose import (
+    import_beside,
+    register_resolvers,
+    split_command,
+    with_path_as_text,
+)
 from drqv2_torchrl.config.method import default_name, with_overrides
-from drqv2_torchrl.config.schema import Command, Config
+from drqv2_torchrl.config.schema import Command, Config, flatten
 from drqv2_torchrl.config.tasks import CONF_DIR
-from drqv2_torchrl.config.validation import validate
+from drqv2_torchrl.config.validation import short_errors, validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.signals import exit_status_of_signals
-from drqv2_torchrl.path_arguments import with_path_as_text
-from drqv2_torchrl.short_errors import short_errors
-from drqv2_torchrl.version import __version__
+from drqv2_torchrl.system.processes import exit_status_of_signals
+from drqv2_torchrl.system.terminal import say
 
 
 def main() -> None:
@@ -32,6 +36,8 @@ def main() -> None:
     flags = get_args_parser().parse_args()
     with exit_status_of_signals(), short_errors():
         _check_arguments(flags)
+        if flags.config_dir:
+            import_beside(flags.config_dir)
         if flags.multirun and not (flags.help or flags.hydra_help):
             _run_sweep(flags)
         else:
@@ -69,6 +75,7 @@ def _run_job(composed: DictConfig) -> None:
     command, settings = split_command(composed)
     if command.mode == "train" and command.resume is None:
         config = validate(Config, settings)
+        _note_dropped_keys(config, settings)
         run_dir = command.run_dir or Path("runs", default_name(config))
     else:
         from drqv2_torchrl.runs.folder import RunFolder
@@ -82,17 +89,27 @@ def _run_job(composed: DictConfig) -> None:
     _dispatch(command, config, run_dir)
 
 
+def _note_dropped_keys(config: Config, settings: dict) -> None:
+    """Those of DrQ-v2's other base, which are no part of the run."""
+    typed = {override.partition("=")[0] for override in HydraConfig.get().overrides.task}
+    for key in sorted(typed & flatten(settings).keys() - flatten(config.model_dump()).keys()):
+        if key.startswith("agent."):
+            say(
+                f"note: {key} has no effect on learning with agent.base={settings['agent']['base']}"
+            )
+
+
 def _dispatch(command: Command, config: Config, run_dir: Path) -> None:
     if command.mode == "train":
-        from drqv2_torchrl.commands.train import train
+        from drqv2_torchrl.train import train
 
         train(config, run_dir, budget_may_shrink=command.resume is not None)
     elif command.mode == "eval":
-        from drqv2_torchrl.commands.evaluate import evaluate
+        from drqv2_torchrl.evaluate import evaluate
 
         evaluate(config, run_dir, command.policy, command.perturb)
     else:
-        from drqv2_torchrl.commands.export import export
+        from drqv2_torchrl.export import export
 
         export(run_dir, command.policy)
 

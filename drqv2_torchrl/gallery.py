@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from drqv2_torchrl.augmentations import AUGMENTATIONS
-from drqv2_torchrl.augmentations.frames import split_frames
-from drqv2_torchrl.augmentations.occasional import OccasionalAugmentation
+from drqv2_torchrl.augmentations.appearance import split_frames
+from drqv2_torchrl.augmentations.base import OccasionalAugmentation
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs import make_env

@@ -7,7 +7,8 @@ import sys
 from tiny_runs import ROOT
 
 from benchmarks import updates
-from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.config.tasks import built_in
+from drqv2_torchrl.system.device import choose_compute
 
 
 def test_the_command_writes_its_rows(tmp_path):
@@ -15,13 +16,13 @@ def test_the_command_writes_its_rows(tmp_path):
     command = [sys.executable, "-m", "benchmarks", "--only", "sampling", "--json", out]
     printed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     rows = json.loads(out.read_text())["rows"]
-    assert len(rows) == 3
+    assert len(rows) == 4
     assert all(row["case"] in printed and row["baseline_ms"] for row in rows)
 
 
 def test_each_agents_update_has_a_plain_counterpart(monkeypatch):
     small = "image_size=24 agent.batch_size=4"
-    cases = [f"agent={agent} {small}" for agent in ("drqv2", "drq", "rad_sac", "rad_ppo")]
+    cases = [f"agent={agent} {small}" for agent in built_in("agent")]
     monkeypatch.setattr(updates, "CASES", cases)
     monkeypatch.setattr(updates, "_flops_per_ms", lambda compute: 1.0)
     rows = list(updates.rows(choose_compute("cpu")))

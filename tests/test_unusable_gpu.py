@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.system.device import choose_compute
 
 CUDA_13_KERNELS = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CU126 = "+cu126 --index-url https://download.pytorch.org/whl/cu126"

@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 from torch.utils._pytree import tree_flatten_with_path
 
-from drqv2_torchrl.commands.train import train
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.train import train
 
 ROOT = Path(__file__).parents[1]
+SVEA = ROOT / "examples/svea"
 
 _SMALL = (
     "env=cartpole_swingup device=cpu render=plain image_size=16 action_repeat=2 episode_frames=50 "

@@ -1,26 +1,18 @@
 # @package _global_
 defaults:
-  - drqv2
+  - rad_sac
   - _self_
+  - override /family: drq
 
-train:
-  seed_frames: ${frames:${agent.random_steps}}
-
-replay:
-  capacity: ${task:replay_capacity,100000}
+aug: ${by_obs:shift,none}
 
 agent:
   name: drq
-  lr: ${task:lr,1e-3}
-  batch_size: ${task:batch_size,128}
-  center_pixels: false
-  base: sac
-  nstep: ${task:nstep,1}
-  random_steps: 1000
-  update_every_steps: 1
-  actor_every_updates: 2
-  views: 2
-  target_encoder: true
-  reencode_for_actor: true
+  family: drq
+  _target_: drqv2_torchrl.agents.DrQ
+  views: 2 # augmented views of each observation in the critic's loss
+  trunk_tanh: true
+  trunk_tau: 0.01
   temperature:
     lr: 1e-3
+    beta1: 0.9

@@ -1,8 +1,14 @@
 # @package _global_
+defaults:
+  - _self_
+  - override /family: rad_ppo
+
 aug: ${by_obs:crop,none}
 
 agent:
   name: rad_ppo
+  family: rad_ppo
+  _target_: drqv2_torchrl.agents.PPO
   lr: ${task:lr,3e-4}
   batch_size: ${task:batch_size,128}
   discount: 0.99

@@ -17,9 +17,3 @@ eval:
 
 checkpoint:
   every_frames: 5000
-
-agent:
-  conv_strides: [2, 2, 1]
-  hidden_dim: 256
-  batch_size: 64
-  discount: 0.98

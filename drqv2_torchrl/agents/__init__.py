@@ -1,13 +1,62 @@
-"""The algorithms, behind the one interface that the training loop knows."""
+"""The methods, and what a method of your own builds on. docs/methods.md is the guide."""
 
-from drqv2_torchrl.agents.base import Agent, AgentContext
+import inspect
+from pathlib import Path
+
+from drqv2_torchrl.agents.base import Agent, Entries, Workplace, adam
+from drqv2_torchrl.agents.curl import CURL
+from drqv2_torchrl.agents.drqv2 import DrQv2, NetworkSettings, PixelNetworks
 from drqv2_torchrl.agents.off_policy import OffPolicyAgent
-from drqv2_torchrl.agents.ppo import PPOAgent
-from drqv2_torchrl.config.schema import PPOConfig
+from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.agents.ppo import PPO
+from drqv2_torchrl.agents.sac import SAC, DrQ, DrQv2SAC
+from drqv2_torchrl.agents.sac_ae import SACAE
+from drqv2_torchrl.agents.state import load_tensors
+from drqv2_torchrl.config.schema import Config, Section, agent_class
+from drqv2_torchrl.envs.source import EnvShape
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.runs.checkpoints import Checkpoints
+from drqv2_torchrl.runs.folder import RunFolder
 
-__all__ = ["Agent", "AgentContext", "OffPolicyAgent", "PPOAgent", "make_agent"]
+__all__ = [
+    "CURL",
+    "PPO",
+    "SAC",
+    "SACAE",
+    "Agent",
+    "DrQ",
+    "DrQv2",
+    "DrQv2SAC",
+    "Entries",
+    "NetworkSettings",
+    "OffPolicyAgent",
+    "PixelNetworks",
+    "Policy",
+    "Section",
+    "Workplace",
+    "adam",
+    "load_policy",
+    "make_agent",
+]
 
 
-def make_agent(context: AgentContext) -> Agent:
-    agent_class = PPOAgent if isinstance(context.config.agent, PPOConfig) else OffPolicyAgent
-    return agent_class(context)
+def make_agent(config: Config, shape: EnvShape) -> Agent:
+    """The agent that the settings name, with a new policy. `prepare` readies it for training."""
+    kind, path = agent_class(config.agent.model_dump()), config.agent.class_path
+    if not issubclass(kind, Agent):
+        raise UserError(f"agent._target_: {path} is not a subclass of drqv2_torchrl.agents.Agent")
+    if inspect.isabstract(kind):
+        lacking = ", ".join(sorted(kind.__abstractmethods__))
+        raise UserError(f"agent._target_: {path} must define {lacking}")
+    return kind(config, shape)
+
+
+def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
+    """A run's `"latest"` or `"best"` policy, on the CPU."""
+    folder = RunFolder(Path(run_dir))
+    config = folder.read_config()
+    stored = Checkpoints(folder).load_policy(which)
+    policy = make_agent(config, EnvShape(**stored["shape"])).policy
+    load_tensors(policy.state_dict(), stored["weights"], config.agent.class_path)
+    policy.frame = stored["frame"]
+    return policy.requires_grad_(False).eval()

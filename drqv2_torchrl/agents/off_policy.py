@@ -1,148 +1,219 @@
-"""The off-policy agent: when it acts at random, what it stores and when it updates."""
+"""Learning from a replay: when to act at random, what to store, and when to update."""
 
 import functools
+import math
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from tensordict import TensorDictBase
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from tensordict import NestedKey, TensorDictBase
 from torch import Tensor
+from torchrl.data import TensorDictReplayBuffer
+from torchrl.envs import Compose, Transform
 
-from drqv2_torchrl.agents.base import Agent, AgentContext
-from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
-from drqv2_torchrl.agents.policy import Policy
-from drqv2_torchrl.config.schema import OffPolicyConfig
-from drqv2_torchrl.hardware.cores import usable_cores
-from drqv2_torchrl.hardware.device import cpu_threads
-from drqv2_torchrl.hardware.graphs import graphed
-from drqv2_torchrl.hardware.memory import GIGABYTE
-from drqv2_torchrl.keys import OBSERVATION_KEYS, REWARD
-from drqv2_torchrl.networks import GaussianActor, NoisyActor
-from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
-from drqv2_torchrl.replay.placement import allocate
-from drqv2_torchrl.storage.tensor_files import TensorFolder
+from drqv2_torchrl.agents.base import Agent, Workplace
+from drqv2_torchrl.augmentations import Views
+from drqv2_torchrl.config.schema import AgentSettings, Config, Fraction
+from drqv2_torchrl.config.tasks import compression_ratio
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.keys import REWARD
+from drqv2_torchrl.replay import WindowStorage, make_replay_buffer, make_sequence_buffer
+from drqv2_torchrl.replay.memory import Upload, allocate
+from drqv2_torchrl.system.device import cpu_threads
+from drqv2_torchrl.system.machine import GIGABYTE, usable_cores
+from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _GATHERING_THREADS = 4
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
 
 
 class OffPolicyAgent(Agent):
-    """DrQ-v2, DrQ and RAD-SAC, which differ only in their settings."""
+    """A method that defines `update` gets the replay, the schedule and CUDA graphs from here."""
 
-    learner: OffPolicyLearner
+    class Settings(AgentSettings):
+        batch_size: PositiveInt
+        discount: Fraction
+        reward_scale: PositiveFloat
+        nstep: PositiveInt
+        random_steps: NonNegativeInt
+        update_every_steps: PositiveInt
 
-    def __init__(self, context: AgentContext) -> None:
-        config, compute = context.config, context.compute
-        assert isinstance(config.agent, OffPolicyConfig)
-        self._config, self._compute, self._stopwatch = config.agent, compute, context.stopwatch
-        self._seed_steps = config.steps(config.train.seed_frames)
-        period = config.agent.update_every_steps
-        self.first_update_step = -(-self._seed_steps // period) * period + 1
-        self._updates = 0
+        def check(self, config: Config) -> None:
+            _check_capacity(config, self.nstep, f"agent.nstep={self.nstep}")
 
-        self.policy = Policy(config, context.shape)
-        self.learner = OffPolicyLearner(self.policy, compute)
-        self.replay = make_replay_buffer(
-            self._make_storage(context), batch_size=config.agent.batch_size
-        )
+    settings: Settings
+    updates = 0
+    """How often `learn` has been called."""
+    prioritised = False
+    """Whether batches are drawn by priority. `update` then returns its batch's new priorities."""
 
-        use_graphs = compute.on_gpu and config.train.cuda_graphs
-        self._explore = graphed(self._exploring_actions, use_graphs)
-        self._updaters = {
-            with_actor: self._make_updater(with_actor, use_graphs) for with_actor in (True, False)
-        }
+    @property
+    def views(self) -> int | None:
+        """With a number, batches are `[B, views]`, and each view is augmented on its own."""
+        return None
+
+    @property
+    def horizon(self) -> int:
+        """How many steps the replay's `sequences` have."""
+        return self.settings.nstep
+
+    def replay_fields(self) -> dict[NestedKey, Tensor]:
+        """Further entries of the stored transitions to keep, each with one step's example."""
+        return {}
+
+    @abstractmethod
+    def update(self, batch: TensorDictBase) -> Any:
+        """Learn from one augmented batch. On a GPU this is captured once, and then replayed."""
+
+    def learn(self) -> None:
+        """Called when an update is due. Unlike `update`, it is ordinary Python and may branch."""
+        self.launch(self.update)
+
+    def schedule(self, step: int) -> None:
+        """Called before each action, to fill the tensors that follow the step."""
+
+    def explore(self, observations: Tensor) -> Tensor:
+        return self.actor.explore(self.policy.features(observations))
+
+    def launch(self, update: Callable[..., Any], buffer: Any = None, **constants: Any) -> None:
+        """Call `update` on a batch from `replay` or `sequences`, with a graph per `constants`."""
+        buffer = self.replay if buffer is None else buffer
+        if (key := (update, id(buffer), *constants.items())) not in self._launchers:
+            learning = self.learning(functools.partial(update, **constants))
+            self._launchers[key] = self._make_launcher(learning, buffer)
+        self._launchers[key]()
 
     def act(self, observations: Tensor, step: int) -> Tensor:
-        if isinstance(self.policy.actor, NoisyActor):
-            self.policy.actor.std.fill_(self._config.noise.std(step))
-        if self._compute.on_gpu:
-            with self._stopwatch("update"):  # what is left of it, which acting must wait for
-                torch.cuda.current_stream().synchronize()
-        with self._stopwatch("act"):
-            if step < self._config.random_steps:
-                actions = torch.empty(len(observations), self.policy.shape.action_dim)
-                actions.uniform_(-1, 1)
-            else:
-                actions = self._explore(self._compute.upload(observations)).cpu()
-        # Updating here lets a GPU work while the environments play these actions.
-        for due in range(max(step, self._seed_steps), step + len(observations)):
-            if due % self._config.update_every_steps == 0 and len(self.replay):
-                self.update()
-        return actions
+        self.schedule(step)
+        if step < self.settings.random_steps:
+            return torch.empty(len(observations), self.action_dim).uniform_(-1, 1)
+        with self.acting():
+            return self._explore(self.compute.upload(observations)).cpu()
 
-    def update(self) -> None:
-        with self._stopwatch("update"):
-            self._updaters[self._updates % self._config.actor_every_updates == 0]()
-        self._updates += 1
+    def launch_updates(self, step: int) -> None:
+        for due in range(max(step, self._seed_steps), step + self.config.train.num_envs):
+            if due % self.settings.update_every_steps == 0 and len(self.replay):
+                self.learn()
+                self.updates += 1
 
-    def observe(self, transitions: TensorDictBase, step: int) -> None:
-        if self._config.reward_scale != 1:
-            scaled = transitions.get(REWARD) * self._config.reward_scale
+    def store(self, transitions: TensorDictBase) -> None:
+        if self.settings.reward_scale != 1:
+            scaled = transitions.get(REWARD) * self.settings.reward_scale
             transitions = transitions.clone(recurse=False).set(REWARD, scaled)
-        with self._stopwatch("sample"):
-            self.replay.extend(transitions, update_priority=False)
+        self.replay.extend(transitions, update_priority=False)
 
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)
 
+    @property
+    def first_update_step(self) -> int:
+        period = self.settings.update_every_steps
+        return -(-self._seed_steps // period) * period + 1
+
+    def bytes_per_step(self, config: Config) -> float:
+        render = math.prod(self.shape.observation) // config.stacked_frames
+        ratio = compression_ratio(config.env) if config.obs == "pixels" else 1
+        return render * self.shape.dtype.itemsize / ratio + 4 * (self.action_dim + 1)
+
+    def prepare(self, workplace: Workplace) -> None:
+        config, settings, horizon = self.config, self.settings, self.horizon
+        window = f"agent.nstep={horizon}" if horizon == settings.nstep else f"horizon {horizon}"
+        if (steps := self.shape.episode_steps) and horizon > steps:
+            raise UserError(f"{window} is longer than an episode of {steps} steps")
+        _check_capacity(config, horizon, window)
+        self._seed_steps = config.steps(config.train.seed_frames)
+        super().prepare(workplace)
+        self._explore = self.graphed(torch.no_grad()(self.explore))
+        self._launchers: dict[Any, Callable[[], None]] = {}
+
+        storage, options = self._make_storage(workplace), {"batch_size": settings.batch_size}
+        self.replay = make_replay_buffer(
+            storage,
+            self.prioritised,
+            transform=self._make_transform(storage, self.views),
+            **options,
+        )
+        self.sequences = make_sequence_buffer(
+            self.replay, transform=self._make_transform(storage, None), **options
+        )
+
     def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
-        return {
-            "learner": self.learner.state_dict(),
-            "updates": self._updates,
+        return super().save(replay_folder) | {
             "replay": self.replay.storage.save_new_rows(replay_folder),
             "writer": self.replay.writer.state_dict(),
+            "sampler": self.replay.sampler.state_dict(),
         }
 
-    def load(self, state: dict[str, Any], replay_folder: TensorFolder) -> None:
-        self.learner.load_state_dict(state["learner"])
-        self._updates = state["updates"]
-        self.replay.storage.load_rows(replay_folder, state["replay"])
-        self.replay.writer.load_state_dict(state["writer"])
+    def load(self, saved: dict[str, Any], replay_folder: TensorFolder) -> None:
+        super().load(saved, replay_folder)
+        self.replay.storage.load_rows(replay_folder, saved["replay"])
+        self.replay.writer.load_state_dict(saved["writer"])
+        self.replay.sampler.load_state_dict(saved["sampler"])
 
-    @torch.no_grad()
-    def _exploring_actions(self, observations: Tensor) -> Tensor:
-        assert not isinstance(self.policy.actor, GaussianActor)
-        return self.policy.actor.explore(self.policy.features(observations))
+    def _make_launcher(
+        self, update: Callable[[TensorDictBase], Any], buffer: TensorDictReplayBuffer
+    ) -> Callable[[], None]:
+        is_on_device = buffer.storage.device == self.compute.device
+        threads = (
+            torch.get_num_threads() if is_on_device else min(usable_cores(), _GATHERING_THREADS)
+        )
+        # A graph cannot capture sampling on the host, so it then holds the update alone.
+        update = update if is_on_device else self.graphed(update)
 
-    def _make_updater(self, with_actor: bool, use_graphs: bool) -> Callable[[], None]:
-        learn = functools.partial(self.learner.update, with_actor=with_actor)
-        if self.replay.storage.device == self._compute.device:
-            return graphed(lambda: learn(self._sample()), use_graphs)
-        # A graph cannot capture sampling on the host.
-        graphed_learn = graphed(learn, use_graphs)
-        return lambda: graphed_learn(self._sample())
+        def sample_and_update() -> None:
+            with self.stopwatch("sample"), cpu_threads(threads):
+                batch = buffer.sample()
+            index = batch.pop("index").reshape(len(batch), -1)[:, 0]
+            if (priorities := update(batch)) is not None:
+                if not (self.prioritised and isinstance(priorities, Tensor)):
+                    raise UserError(
+                        f"an update of {type(self).__name__} may return only priorities, with "
+                        "prioritised = True. Metrics go to descend() or metrics.add()."
+                    )
+                buffer.sampler.update_priority(index, priorities)
 
-    def _sample(self) -> TensorDictBase:
-        with self._stopwatch("sample"):
-            if self.replay.storage.device == self._compute.device:
-                return self.replay.sample()
-            with cpu_threads(min(usable_cores(), _GATHERING_THREADS)):
-                return self.replay.sample().apply(lambda t: self._compute.upload(t.pin_memory()))
+        return self.graphed(sample_and_update) if is_on_device else sample_and_update
 
-    def _make_storage(self, context: AgentContext) -> WindowStorage:
-        config, shape = context.config, context.shape
+    def _make_transform(self, storage: WindowStorage, views: int | None) -> Transform:
+        upload = [] if storage.device == self.compute.device else [Upload(self.compute)]
+        return Compose(*upload, Views(self.policy.augmentation, views))
+
+    def _make_storage(self, workplace: Workplace) -> WindowStorage:
+        config, shape = self.config, self.shape
         # A run never needs more rows than its steps, plus one for each episode's first render.
-        steps = max(config.steps(config.train.frames), context.start_step) + config.train.num_envs
+        steps = max(config.steps(config.train.frames), workplace.start_step) + config.train.num_envs
         episodes = steps // (shape.episode_steps or 1) + config.train.num_envs
         capacity = min(config.replay.capacity, steps + episodes)
         channels, *sides = shape.observation
         renders, place = allocate(
             (capacity, channels // config.stacked_frames, *sides),
-            self.policy.input_dtype,
+            shape.dtype,
             config.replay.storage,
-            self._compute.device,
-            context.scratch,
-            context.neighbours,
+            self.compute.device,
+            workplace.scratch,
+            workplace.neighbours,
         )
         storage = WindowStorage(
             renders,
-            shape.action_dim,
+            self.action_dim,
             config.stacked_frames,
-            self._config.nstep,
-            self._config.discount,
-            OBSERVATION_KEYS[config.obs],
+            self.settings.nstep,
+            self.settings.discount,
+            self.key,
+            horizon=self.horizon,
+            fields=self.replay_fields(),
         )
-        self.storage_note = (
-            f"{capacity:,} steps, {storage.nbytes / GIGABYTE:.2f} GB {_PLACES[place]}"
-        )
+        size = storage.nbytes / GIGABYTE
+        self.storage_note = f"{capacity:,} steps, {size:.2f} GB {_PLACES[place]}"
         return storage
+
+
+def _check_capacity(config: Config, steps: int, window: str) -> None:
+    needed = (config.stacked_frames + steps) * config.train.num_envs
+    if config.replay.capacity < needed:
+        raise UserError(
+            f"replay.capacity={config.replay.capacity} is too small for one window of "
+            f"{window} steps; it needs at least {needed}"
+        )

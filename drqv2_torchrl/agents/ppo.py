@@ -1,68 +1,194 @@
 """RAD with PPO. Observations are augmented when collected, and learned from as they were seen."""
 
+import math
 from typing import Any
 
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from tensordict import TensorDict, TensorDictBase
-from torch import Tensor
+from torch import Tensor, nn
+from torchrl.objectives import LossModule
 from torchrl.objectives.value.functional import generalized_advantage_estimate
 
-from drqv2_torchrl.agents.base import Agent, AgentContext
-from drqv2_torchrl.agents.policy import Policy
-from drqv2_torchrl.agents.ppo_learner import PPOLearner
-from drqv2_torchrl.config.schema import PPOConfig
-from drqv2_torchrl.hardware.memory import GIGABYTE
-from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, OBSERVATION_KEYS, REWARD, TERMINATED
-from drqv2_torchrl.networks.layers import mixed_precision
-from drqv2_torchrl.storage.tensor_files import TensorFolder
+from drqv2_torchrl.agents.base import Entries, Workplace, adam
+from drqv2_torchrl.agents.drqv2 import (
+    MLP,
+    NetworkSettings,
+    NoTrunk,
+    PixelNetworks,
+    Sample,
+    Trunk,
+    saturated_share,
+)
+from drqv2_torchrl.agents.sac import gaussian_log_prob
+from drqv2_torchrl.config.schema import Fraction
+from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, PIXELS, REWARD, TERMINATED
+from drqv2_torchrl.system.machine import GIGABYTE
+from drqv2_torchrl.system.tensor_files import TensorFolder
 
 
-class PPOAgent(Agent):
-    learner: PPOLearner
+class GaussianActor(nn.Module):
+    """A Gaussian with one learned σ per action element."""
 
-    def __init__(self, context: AgentContext) -> None:
-        config = context.config
-        assert isinstance(config.agent, PPOConfig)
-        self._config, self._compute = config.agent, context.compute
-        self._stopwatch, self._key = context.stopwatch, OBSERVATION_KEYS[config.obs]
-        self.policy = Policy(config, context.shape)
-        self.learner = PPOLearner(self.policy, context)
+    def __init__(
+        self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int, initial_std: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.head = MLP(trunk.out_features, hidden, action_dim, gain=0.01)
+        self.log_std = nn.Parameter(torch.full((action_dim,), math.log(initial_std)))
 
-        envs = config.train.num_envs
-        self._rollout = self._make_rollout(envs, -(-config.agent.rollout_steps // envs))
+    def forward(self, features: Tensor) -> Tensor:
+        return self.head(self.trunk(features)).tanh()
+
+    def sample(self, features: Tensor) -> Sample:
+        """An unclamped action; the environment clamps it."""
+        pre_tanh = self.head(self.trunk(features))
+        mean = pre_tanh.tanh()
+        action = mean + self.log_std.exp() * torch.randn_like(mean)
+        return Sample(action, pre_tanh, self.log_prob(action, mean))
+
+    def log_prob(self, action: Tensor, mean: Tensor) -> Tensor:
+        return gaussian_log_prob((action - mean) / self.log_std.exp(), self.log_std)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum()
+
+
+class ValueCritic(nn.Module):
+    def __init__(self, trunk: Trunk | NoTrunk, hidden: int) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.head = MLP(trunk.out_features, hidden, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.head(self.trunk(features))
+
+
+class PPOLoss(LossModule):
+    """Policy, value and entropy losses from one pass of an encoder that all three train.
+
+    A batch holds the observation as the policy saw it, `"action"`, its `"log_prob"` at the time,
+    `"advantage"` and `"value_target"`.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        actor: GaussianActor,
+        critic: nn.Module,
+        *,
+        clip: float = 0.2,
+        value_weight: float = 0.5,
+        entropy_weight: float = 0.0,
+        observation_key: str = PIXELS,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.actor, self.critic = encoder, actor, critic
+        self.clip, self.value_weight, self.entropy_weight = clip, value_weight, entropy_weight
+        self.observation_key = observation_key
+        self.in_keys = [observation_key, ACTION, "log_prob", "advantage", "value_target"]
+
+    def forward(self, batch: TensorDictBase) -> TensorDict:
+        return TensorDict(self.clipped_loss(batch), batch_size=())
+
+    def clipped_loss(self, batch: TensorDictBase) -> Entries:
+        features, advantage = self.encoder(batch[self.observation_key]), batch["advantage"]
+        mean, value = self.actor(features), self.critic(features)
+        ratio = (self.actor.log_prob(batch[ACTION], mean) - batch["log_prob"]).exp()
+        clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
+        entropy = self.actor.entropy()
+        return {
+            "loss_actor": -torch.minimum(ratio * advantage, clipped * advantage).mean(),
+            "loss_value": self.value_weight * (value - batch["value_target"]).square().mean(),
+            "loss_entropy": -self.entropy_weight * entropy,
+            "entropy": entropy.detach(),
+            "ratio_error": (ratio.detach() - 1).abs().mean(),
+            "saturated_share": saturated_share(mean),
+        }
+
+
+class PPO(PixelNetworks):
+    class Settings(NetworkSettings):
+        batch_size: PositiveInt
+        discount: Fraction
+        reward_scale: PositiveFloat
+        rollout_steps: PositiveInt
+        epochs: PositiveInt
+        gae_lambda: Fraction
+        clip: PositiveFloat
+        value_weight: NonNegativeFloat
+        entropy_weight: NonNegativeFloat
+        max_grad_norm: PositiveFloat
+        initial_std: PositiveFloat
+
+    settings: Settings
+    Loss: Any = PPOLoss
+    on_policy = True
+    actor_needs = ("sample", "log_prob", "entropy")
+    metric_names = ("loss_actor", "loss_value", "entropy", "ratio_error", "saturated_share")
+
+    def make_actor(self) -> nn.Module:
+        hidden, std = self.settings.hidden_dim, self.settings.initial_std
+        return GaussianActor(self.make_trunk(), hidden, self.action_dim, std)
+
+    def make_critic(self) -> nn.Module:
+        return ValueCritic(self.make_trunk(), self.settings.hidden_dim)
+
+    def setup(self) -> None:
+        self.critic = self.make_critic()
+        self.probe("critic", self.critic, self.blank_features(), width=1)
+        weights = self.settings.model_dump(include={"clip", "value_weight", "entropy_weight"})
+        networks = self.encoder, self.actor, self.critic
+        self.loss = self.Loss(*networks, observation_key=self.key, **weights)
+        self.optimiser = adam(self.loss.parameters(), self.settings.lr)
+
+    def update(self, batch: TensorDictBase) -> None:
+        self.descend(self.optimiser, self.loss.clipped_loss(batch), self.settings.max_grad_norm)
+
+    def prepare(self, workplace: Workplace) -> None:
+        super().prepare(workplace)
+        envs = self.config.train.num_envs
+        self._rollout = self._make_rollout(envs, -(-self.settings.rollout_steps // envs))
         self._time = 0
-        rollouts = -(-config.steps(config.train.seed_frames) // self._rollout.numel())
-        self.first_update_step = max(rollouts, 1) * self._rollout.numel()
-        size = self._rollout.bytes() / GIGABYTE
-        self.storage_note = f"rollouts of {self._rollout.numel():,} steps, {size:.2f} GB"
+        size, gigabytes = self._rollout.numel(), self._rollout.bytes() / GIGABYTE
+        self.storage_note = f"rollouts of {size:,} steps, {gigabytes:.2f} GB"
+
+    @property
+    def first_update_step(self) -> int:
+        size = self._rollout.numel()
+        return max(-(-self.config.steps(self.config.train.seed_frames) // size), 1) * size
 
     def act(self, observations: Tensor, step: int) -> Tensor:
-        with self._stopwatch("act"):
-            entries = self._look_at(observations)
-            self._rollout[:, self._time] = entries
-            return entries[ACTION].clamp(-1, 1).cpu()
+        entries = self._look_at(observations)
+        self._rollout[:, self._time] = entries
+        return entries[ACTION].clamp(-1, 1).cpu()
 
-    def observe(self, transitions: TensorDictBase, step: int) -> None:
+    def store(self, transitions: TensorDictBase) -> None:
         latest, now = transitions.reshape(-1), self._rollout[:, self._time]
-        now["reward"].copy_(latest[REWARD] * self._config.reward_scale)
+        now["reward"].copy_(latest[REWARD] * self.settings.reward_scale)
         now["done"].copy_(latest[DONE])
         now["terminated"].copy_(latest[TERMINATED])
         if latest[DIVERGED].any():
             # Its outcome is unknown. Its expected value stands in, whatever the action was.
-            diverged = self._compute.upload(latest[DIVERGED])
+            diverged = self.compute.upload(latest[DIVERGED])
             now["reward"].copy_(now["value"].where(diverged, now["reward"]))
             now["terminated"].logical_or_(diverged)
         self._time += 1
-        is_full = self._time == self._rollout.shape[1]
         # Elsewhere the next step's own value serves.
-        if is_full or latest[DONE].any():
-            with self._stopwatch("act"):
-                now["next_value"].copy_(self._look_at(latest["next", self._key])["value"])
-        if is_full:
-            self._time = 0
-            if step + len(latest) >= self.first_update_step:
-                with self._stopwatch("update"):
-                    self._learn_from(self.with_advantages().reshape(-1))
+        if self._time == self._rollout.shape[1] or latest[DONE].any():
+            now["next_value"].copy_(self._look_at(latest["next", self.key])["value"])
+
+    def launch_updates(self, step: int) -> None:
+        if self._time < self._rollout.shape[1]:
+            return
+        self._time = 0
+        if step + self.config.train.num_envs >= self.first_update_step:
+            steps, update = self.with_advantages().reshape(-1), self.learning(self.update)
+            for _ in range(self.settings.epochs):
+                order = torch.randperm(len(steps), device=self.compute.device)
+                for indices in order.split(self.settings.batch_size):
+                    update(steps[indices])
 
     def with_advantages(self) -> TensorDictBase:
         """The full rollout, with normalised advantages and value targets from GAE."""
@@ -70,8 +196,8 @@ class PPOAgent(Agent):
         value, done, next_value = rollout["value"], rollout["done"], rollout["next_value"].clone()
         next_value[:, :-1] = torch.where(done[:, :-1], next_value[:, :-1], value[:, 1:])
         advantage, value_target = generalized_advantage_estimate(
-            self._config.discount,
-            self._config.gae_lambda,
+            self.settings.discount,
+            self.settings.gae_lambda,
             *(part.cpu() for part in (value, next_value, rollout["reward"], done)),
             terminated=rollout["terminated"].cpu(),
         )
@@ -86,38 +212,32 @@ class PPOAgent(Agent):
 
     def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
         rollout = {key: values[:, : self._time] for key, values in self._rollout.items()}
-        return {"learner": self.learner.state_dict(), "rollout": rollout, "replay": {}}
+        return super().save(replay_folder) | {"rollout": rollout}
 
-    def load(self, state: dict[str, Any], replay_folder: TensorFolder) -> None:
-        self.learner.load_state_dict(state["learner"])
-        for key, values in state["rollout"].items():
+    def load(self, saved: dict[str, Any], replay_folder: TensorFolder) -> None:
+        super().load(saved, replay_folder)
+        for key, values in saved["rollout"].items():
             self._time = values.shape[1]
             self._rollout[key][:, : self._time] = values
 
     @torch.no_grad()
     def _look_at(self, observations: Tensor) -> TensorDict:
-        batch = TensorDict({self._key: self._compute.upload(observations)}, [len(observations)])
-        seen, loss = self.policy.augmentation(batch)[self._key], self.learner.loss
+        batch = TensorDict({self.key: self.compute.upload(observations)}, [len(observations)])
+        seen = self.policy.augmentation(batch)[self.key]
         # In the loss's own precision, so that the probability ratio starts at 1.
-        with mixed_precision(seen, self._compute.dtype):
-            features = loss.encoder(seen)
-            sample, value = loss.actor.sample(features), loss.critic(features)
+        with self.acting(), self.compute.mixed_precision():
+            features = self.encoder(seen)
+            sample, value = self.actor.sample(features), self.critic(features)
         return batch.update({ACTION: sample.action, "log_prob": sample.log_prob, "value": value})
-
-    def _learn_from(self, steps: TensorDictBase) -> None:
-        for _ in range(self._config.epochs):
-            order = torch.randperm(len(steps), device=self._compute.device)
-            for indices in order.split(self._config.batch_size):
-                self.learner.update(steps[indices])
 
     def _make_rollout(self, envs: int, length: int) -> TensorDict:
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(envs, length, *shape, dtype=dtype)
 
         entries = {
-            self._key: zeros(*self.policy.seen_shape, dtype=self.policy.input_dtype),
-            ACTION: zeros(self.policy.shape.action_dim),
+            self.key: zeros(*self.seen_shape, dtype=self.shape.dtype),
+            ACTION: zeros(self.action_dim),
             **{key: zeros(1) for key in ("log_prob", "value", "next_value", "reward")},
             **{key: zeros(1, dtype=torch.bool) for key in ("done", "terminated")},
         }
-        return TensorDict(entries, [envs, length], device=self._compute.device)
+        return TensorDict(entries, [envs, length], device=self.compute.device)

@@ -11,7 +11,7 @@ from drqv2_torchrl.analysis.methods import group_methods
 from drqv2_torchrl.analysis.runs import Method, listing
 from drqv2_torchrl.analysis.sources import find_runs
 from drqv2_torchrl.analysis.stats import Bootstrap
-from drqv2_torchrl.config.frame_counts import read_frame_count
+from drqv2_torchrl.config.schema import read_frame_count
 from drqv2_torchrl.config.tasks import TIERS, canonical_task
 from drqv2_torchrl.errors import UserError
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from drqv2_torchrl.analysis.bands import Band
+from drqv2_torchrl.analysis.comparison import Band
 from drqv2_torchrl.analysis.runs import Floats
 from drqv2_torchrl.analysis.stats import METRICS, Estimate
 

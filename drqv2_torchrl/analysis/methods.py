@@ -13,9 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.analysis.runs import Method, Run, counted, listing
-from drqv2_torchrl.config.method import as_typed, default_settings, learning_settings
-from drqv2_torchrl.config.unused import unused_settings
+from drqv2_torchrl.config.method import (
+    as_typed,
+    default_settings,
+    learning_settings,
+    unused_settings,
+)
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.runs.layout import RunPaths
 
 Settings = dict[str, Any]
 # These choose a run's defaults, so they never show up as overrides. Other values are named.
@@ -84,7 +89,7 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
             defaults = default_settings(run.config)
             settings = defaults | learning_settings(run.config)
         except UserError as error:
-            raise UserError(f"{run.source / 'config.yaml'}: {error}") from None
+            raise UserError(f"{RunPaths(run.source).config}: {error}") from None
         unused = set(unused_settings(settings, run.task))
         overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
         overrides = _without(overrides, unused)

@@ -8,9 +8,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from drqv2_torchrl.analysis import figures, stats
-from drqv2_torchrl.analysis.bands import MOST_POINTS, Axis, Band, summarise
 from drqv2_torchrl.analysis.cli import build_parser, load_methods, print_notes, run_command
-from drqv2_torchrl.analysis.comparison import Comparison, compare, describe_tasks
+from drqv2_torchrl.analysis.comparison import (
+    MOST_POINTS,
+    Axis,
+    Band,
+    Comparison,
+    compare,
+    describe_tasks,
+    summarise,
+)
 from drqv2_torchrl.analysis.figures import RETURN_LABEL, X_LABELS, Panel, Styles
 from drqv2_torchrl.analysis.runs import Method, listing, without_stragglers
 from drqv2_torchrl.errors import UserError

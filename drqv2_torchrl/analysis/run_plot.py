@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from drqv2_torchrl.analysis import figures
-from drqv2_torchrl.analysis.bands import Band
-from drqv2_torchrl.analysis.formats import read_log, read_run_config
+from drqv2_torchrl.analysis.comparison import Band
+from drqv2_torchrl.analysis.sources import read_log, read_run_config
 from drqv2_torchrl.analysis.stats import Estimate
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.runs.layout import RunPaths
 
 
 def plot_run(run_dir: Path, out: Path | None = None) -> Path | None:
@@ -14,19 +15,19 @@ def plot_run(run_dir: Path, out: Path | None = None) -> Path | None:
 
     Returns the file, or None if the run has logged neither.
     """
-    config = read_run_config(run_dir)
+    config, paths = read_run_config(run_dir), RunPaths(run_dir)
     if config is None:
         raise UserError(f"{run_dir} is not a run folder: it has no config.yaml of a run")
     panel = figures.Panel(f"{config['agent']['name']} on {config['env']}, seed {config['seed']}")
     styles = figures.method_styles(["Evaluation", "Training episodes"])
-    if evaluation := read_log(run_dir / "eval.csv", []):
+    if evaluation := read_log(paths.table("eval"), []):
         estimate = Estimate.without_interval(evaluation.returns)
         panel.bands["Evaluation"] = Band(evaluation.frames, estimate)
-    if training := read_log(run_dir / "train.csv", []):
+    if training := read_log(paths.table("train"), []):
         panel.single_runs["Training episodes"] = [(training.frames, training.returns)]
     if not (evaluation or training):
         return None
-    out = out or run_dir / "curve.png"
+    out = out or paths.curve
     with figures.paper_style():
         x_label = figures.X_LABELS["frames"]
         figures.save(figures.curve_grid([panel], styles, x_label, figures.RETURN_LABEL), out)

@@ -1,7 +1,14 @@
 """Batched augmentations, as TorchRL transforms."""
 
-from drqv2_torchrl.augmentations.base import Augmentation, Draw
-from drqv2_torchrl.augmentations.color import ColorJitter, RandomConv, RandomGrayscale
+from drqv2_torchrl.augmentations.appearance import (
+    ColorJitter,
+    RandomColorCutout,
+    RandomConv,
+    RandomCutout,
+    RandomGrayscale,
+    RandomWindow,
+)
+from drqv2_torchrl.augmentations.base import Augmentation, AugmentationPipeline, Draw, Views
 from drqv2_torchrl.augmentations.geometric import (
     BilinearShift,
     RandomCrop,
@@ -10,8 +17,6 @@ from drqv2_torchrl.augmentations.geometric import (
     RandomShift,
     RandomTranslate,
 )
-from drqv2_torchrl.augmentations.masking import RandomColorCutout, RandomCutout, RandomWindow
-from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline
 from drqv2_torchrl.augmentations.registry import AUGMENTATIONS, make_pipeline
 from drqv2_torchrl.augmentations.state import AmplitudeScale, GaussianNoise
 
@@ -34,5 +39,6 @@ __all__ = [
     "RandomShift",
     "RandomTranslate",
     "RandomWindow",
+    "Views",
     "make_pipeline",
 ]

@@ -1,13 +1,16 @@
-"""What every augmentation has in common."""
+"""What augmentations have in common, and chains of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
+import torch
 from pydantic import ConfigDict, validate_call
 from tensordict import TensorDictBase
 from torch import Tensor
-from torchrl.envs import Transform
+from torchrl.envs import Compose, Transform
 
+from drqv2_torchrl.augmentations.kernels import is_eager_cpu
+from drqv2_torchrl.config.schema import Fraction
 from drqv2_torchrl.keys import OBSERVATION_KEYS
 
 Draw = tuple[Tensor, ...]
@@ -15,6 +18,8 @@ Keys = Sequence[str | tuple[str, ...]] | None
 
 check_parameters = validate_call(config=ConfigDict(allow_inf_nan=False))
 """Decorates an `__init__` so that its arguments must fit their annotations."""
+
+Change = Callable[[Tensor], Tensor]
 
 
 class Augmentation(Transform):
@@ -68,3 +73,74 @@ class Augmentation(Transform):
                 key, result.reshape(observations.shape[:-sample_dims] + result.shape[1:])
             )
         return tensordict
+
+
+class AugmentationPipeline(Compose):
+    """Augmentations applied one after another."""
+
+    def for_acting(self, observations: Tensor) -> Tensor:
+        for augmentation in self.transforms:
+            observations = augmentation.for_acting(observations)
+        return observations
+
+    def render_size(self, image_size: int) -> int:
+        for augmentation in self.transforms:
+            image_size = augmentation.render_size(image_size)
+        return image_size
+
+
+class Views(Transform):
+    """Turns a batch `[B]` into `[B, count]`, each view with its own draws of `augmentation`.
+
+    Without a count the batch keeps its shape. Several buffers can share one augmentation this way.
+    """
+
+    def __init__(self, augmentation: Transform, count: int | None) -> None:
+        super().__init__()
+        self.augmentation, self.count = augmentation, count
+
+    def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
+        if self.count is None:
+            return self.augmentation(tensordict)
+        # Views come first in memory, so that one of them can be taken without a copy.
+        return self.augmentation(tensordict.expand(self.count, *tensordict.shape)).transpose(0, 1)
+
+
+class OccasionalAugmentation(Augmentation):
+    """With probability `p`, applies one of its equally likely `changes`.
+
+    The draw is each sample's change, numbered from 1, or 0 for none.
+    """
+
+    @check_parameters
+    def __init__(self, p: Fraction, in_keys: Keys = None) -> None:
+        super().__init__(in_keys)
+        self.p = p
+
+    def changes(self, images: Tensor) -> list[Change]:
+        """Deterministic functions that keep the shape of a batch such as `images`."""
+        raise NotImplementedError
+
+    def draw(self, observations: Tensor) -> Draw:
+        chance, which = torch.rand(2, len(observations), device=observations.device)
+        number = (which * len(self.changes(observations))).long() + 1
+        return (number * (chance < self.p),)
+
+    def apply_draw(self, observations: Tensor, draw: Draw) -> Tensor:
+        result = observations.clone(memory_format=torch.contiguous_format)
+        for number, change in enumerate(self.changes(observations), start=1):
+            chosen = draw[0] == number
+            if is_eager_cpu(observations):
+                indices = chosen.nonzero().flatten()
+                _overwrite(result, indices, change(observations.index_select(0, indices)))
+            else:
+                result = torch.where(chosen[:, None, None, None], change(observations), result)
+        return result
+
+
+def _overwrite(images: Tensor, indices: Tensor, replacements: Tensor) -> None:
+    target, source = images.flatten(1), replacements.contiguous().flatten(1)
+    # The copy goes element by element, so eight bytes at a time is eight times as fast.
+    if images.dtype == torch.uint8 and target.shape[1] % 8 == 0:
+        target, source = target.view(torch.int64), source.view(torch.int64)
+    target.index_copy_(0, indices, source)

@@ -7,10 +7,15 @@ import torch.nn.functional as F
 from pydantic import NonNegativeInt
 from torch import Tensor
 
-from drqv2_torchrl.augmentations.base import Augmentation, Draw, Keys, check_parameters
-from drqv2_torchrl.augmentations.batching import apply_in_float
-from drqv2_torchrl.augmentations.occasional import Change, OccasionalAugmentation
-from drqv2_torchrl.augmentations.patches import crop_each, frame_each, shift_each
+from drqv2_torchrl.augmentations.base import (
+    Augmentation,
+    Change,
+    Draw,
+    Keys,
+    OccasionalAugmentation,
+    check_parameters,
+)
+from drqv2_torchrl.augmentations.kernels import apply_in_float, crop_each, frame_each, shift_each
 
 
 def random_offsets(images: Tensor, largest: int) -> Draw:

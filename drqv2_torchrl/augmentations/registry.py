@@ -2,15 +2,20 @@
 
 import inspect
 import itertools
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import hydra.utils
 from pydantic import ValidationError
 
-from drqv2_torchrl.augmentations.base import Augmentation
-from drqv2_torchrl.augmentations.color import ColorJitter, RandomConv, RandomGrayscale
+from drqv2_torchrl.augmentations.appearance import (
+    ColorJitter,
+    RandomColorCutout,
+    RandomConv,
+    RandomCutout,
+    RandomGrayscale,
+    RandomWindow,
+)
+from drqv2_torchrl.augmentations.base import Augmentation, AugmentationPipeline
 from drqv2_torchrl.augmentations.geometric import (
     BilinearShift,
     RandomCrop,
@@ -19,11 +24,9 @@ from drqv2_torchrl.augmentations.geometric import (
     RandomShift,
     RandomTranslate,
 )
-from drqv2_torchrl.augmentations.masking import RandomColorCutout, RandomCutout, RandomWindow
-from drqv2_torchrl.augmentations.pipeline import AugmentationPipeline
 from drqv2_torchrl.augmentations.state import AmplitudeScale, GaussianNoise
+from drqv2_torchrl.config.user_code import import_class
 from drqv2_torchrl.errors import UserError, nearest_names
-from drqv2_torchrl.user_modules import import_from_working_folder
 
 Entry = str | Mapping[str, Any]
 
@@ -59,8 +62,6 @@ class _Request(NamedTuple):
 
 def make_pipeline(entries: Sequence[Entry], obs: str, image_size: int) -> AugmentationPipeline:
     """Build the `aug` setting for observations of kind `obs`, or say what is wrong with it."""
-    if list(entries) in (["none"], [{"name": "none"}]):
-        return AugmentationPipeline()
     requests = [_read(entry) for entry in entries]
     _check_combination(requests, obs)
     pipeline = AugmentationPipeline(*map(_build, requests))
@@ -89,20 +90,7 @@ def _read(entry: Entry) -> _Request:
 
 
 def _import_augmentation(path: str) -> type[Augmentation]:
-    """Unlike Hydra's `instantiate`, this lets a stored config call nothing but an augmentation."""
-    if "__main__" in path.split(".")[1:]:
-        raise UserError(f"aug: importing _target_ {path} would run a program")
-    import_from_working_folder()
-    # Hydra would log the failure as well as raise it.
-    hydra_log = logging.getLogger("hydra.utils")
-    was_disabled, hydra_log.disabled = hydra_log.disabled, True
-    try:
-        kind = hydra.utils.get_class(path)
-    except (ImportError, ValueError) as failure:
-        cause = str(failure.__cause__ or failure).splitlines()[0]
-        raise UserError(f"aug: cannot load the class {path}: {cause}") from None
-    finally:
-        hydra_log.disabled = was_disabled
+    kind = import_class(path, "aug")
     if not issubclass(kind, Augmentation):
         raise UserError(
             f"aug: {path} is not a subclass of drqv2_torchrl.augmentations.Augmentation"

@@ -1,1 +1,1 @@
-"""Typed settings and how they are composed. Imports neither torch nor MuJoCo."""
+"""Typed settings and how they are composed. Only checking an agent's own keys imports torch."""

@@ -1,20 +1,28 @@
 """From Hydra overrides to a checked `Config`."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from drqv2_torchrl.config.schema import Command, Config
 from drqv2_torchrl.config.tasks import CONF_DIR, task_settings
+from drqv2_torchrl.config.user_code import import_from
 from drqv2_torchrl.config.validation import validate
+from drqv2_torchrl.errors import UserError
+
+_PATH_KEYS = ("run_dir", "resume")
 
 
 def _task(name: str, default: Any = None, *, _root_: DictConfig) -> Any:
-    return task_settings(str(_root_.env), _root_.agent.name).get(name, default)
+    return task_settings(str(_root_.env), _root_.agent.get("family")).get(name, default)
 
 
 def _by_obs(for_pixels: Any, for_state: Any, *, _root_: DictConfig) -> Any:
@@ -42,21 +50,44 @@ def split_command(composed: DictConfig) -> tuple[Command, dict[str, Any]]:
     return validate(Command, command), settings
 
 
-def load_config(overrides: Sequence[str] = ()) -> Config:
-    """The settings that `run.py` would use with these arguments."""
-    # Hydra's public compose() needs the global state that a running Hydra job already holds.
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF_DIR)))
-    composed = loader.load_configuration("config", list(overrides), RunMode.RUN)
+def load_config(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Config:
+    """The settings that `run.py` would use with these arguments and this `--config-dir`."""
+    return validate(Config, unchecked_settings(overrides, config_dir))
+
+
+def unchecked_settings(
+    overrides: Sequence[str], config_dir: str | Path | None = None
+) -> dict[str, Any]:
+    composed = config_loader(config_dir).load_configuration("config", list(overrides), RunMode.RUN)
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    return validate(Config, split_command(own)[1])
+    return split_command(own)[1]
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings as dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+def config_loader(config_dir: str | Path | None = None) -> ConfigLoaderImpl:
+    """Hydra's public compose() needs the global state that a running Hydra job already holds."""
+    search_path = create_config_search_path(str(CONF_DIR))
+    if config_dir:
+        import_beside(config_dir)
+        url = f"file://{Path(config_dir).absolute()}"
+        search_path.prepend("command-line", url, anchor=SearchPathQuery(provider="schema"))
+    return ConfigLoaderImpl(search_path)
+
+
+def import_beside(config_dir: str | Path) -> None:
+    """A method's Python file may lie beside its folder of YAML files, or in it."""
+    if not Path(config_dir).is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder")
+    import_from(Path(config_dir).resolve().parent, config_dir)
+
+
+def path_override(key: str, path: str | Path) -> str:
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(path))
+    return f"{key}={QuotedString(escaped, Quote.single).with_quotes()}"
+
+
+def with_path_as_text(argument: str) -> str:
+    """Hydra then reads no list, number or interpolation into a path on the command line."""
+    key, _, value = argument.partition("=")
+    if key not in _PATH_KEYS or value in ("", "null") or value[0] == value[-1] in "'\"":
+        return argument
+    return path_override(key, value)

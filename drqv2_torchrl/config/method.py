@@ -9,9 +9,10 @@ from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from drqv2_torchrl.config.compose import flatten, load_config
-from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.config.tasks import CONF_DIR, is_external
+from drqv2_torchrl.config.compose import unchecked_settings
+from drqv2_torchrl.config.schema import CommonSettings, Config, flatten
+from drqv2_torchrl.config.tasks import built_in, is_external
+from drqv2_torchrl.config.user_code import BUILT_IN
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
@@ -29,52 +30,60 @@ _OPERATIONAL = (
     "log",
 )
 
+_ONLY_FOR_PIXELS = (
+    "image_size",
+    "frame_stack",
+    "render",
+    "camera",
+    "agent.conv_strides",
+    "agent.center_pixels",
+    "agent.feature_dim",
+    "agent.trunk_tanh",
+    "agent.trunk_tau",
+)
+
 
 def is_operational(key: str) -> bool:
     return key in _OPERATIONAL or key.partition(".")[0] in _OPERATIONAL
 
 
-def with_new_keys(stored: Any) -> Any:
-    """Format 1 had no `camera`, and its runs keep the view that they learned from."""
-    if not isinstance(stored, dict):
-        return stored
-    drew_itself = is_external(str(stored.get("env"))) and stored.get("obs") == "pixels"
-    return {"camera": "own" if drew_itself else "auto"} | stored
-
-
-def fixed_settings(config: Config) -> dict[str, Any]:
+def fixed_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The dotted keys that a run's state depends on."""
-    settings = flatten(config.model_dump(mode="json"))
-    return {key: value for key, value in settings.items() if not is_operational(key)}
+    return {key: value for key, value in flatten(config).items() if not is_operational(key)}
 
 
 def learning_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The dotted keys that make a run's method: all but seed, task and the operational ones."""
-    return {
-        key: value
-        for key, value in flatten(config).items()
-        if key not in ("seed", "env") and not is_operational(key)
-    }
+    """Of those, the ones that make its method."""
+    return {k: value for k, value in fixed_settings(config).items() if k not in ("seed", "env")}
 
 
 def default_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """`learning_settings` as this task, agent, preset and observation have them by default."""
-    return dict(_defaults(config["env"], config["agent"]["name"], config["preset"], config["obs"]))
+    """`learning_settings` as this task, preset, observation and agent's family have them.
+
+    A user's YAML files count as changes to ours, since they may be edited between runs.
+    """
+    agent = config["agent"]
+    defaults = _defaults(config["env"], str(agent.get("family")), config["preset"], config["obs"])
+    return defaults | {"agent.name": agent["name"]}
 
 
 @functools.cache
-def _defaults(env: str, agent: str, preset: str, obs: str) -> dict[str, Any]:
-    quoted_env = QuotedString(env, Quote.single).with_quotes()
-    # A user's own preset counts as changes to the paper's.
-    base = preset if (CONF_DIR / "preset" / f"{preset}.yaml").is_file() else "paper"
-    config = load_config([f"env={quoted_env}", f"agent={agent}", f"preset={base}", f"obs={obs}"])
-    return learning_settings(config.model_dump() | {"preset": preset})
+def _defaults(env: str, family: str, preset: str, obs: str) -> dict[str, Any]:
+    overrides = [f"env={QuotedString(env, Quote.single).with_quotes()}", f"obs={obs}"]
+    overrides += [f"preset={preset}"] if preset in built_in("preset") else []
+    has_family = family in built_in("agent")
+    settings = unchecked_settings([*overrides, f"agent={family}"] if has_family else overrides)
+    agent = settings["agent"] if has_family else {}
+    del settings["agent"]
+    common = validate(CommonSettings, settings).model_dump(mode="json")
+    return learning_settings(common | {"preset": preset, "agent": agent})
 
 
 def changed_settings(stored: Config, wanted: Config) -> dict[str, tuple[Any, Any]]:
     """The stored and the wanted value of each dotted key in which they differ."""
     old, new = flatten(stored.model_dump()), flatten(wanted.model_dump())
-    return {key: (value, new.get(key)) for key, value in old.items() if value != new.get(key)}
+    pairs = {key: (old.get(key), new.get(key)) for key in old | new}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def changed_fixed_settings(stored: Config, wanted: Config) -> str:
@@ -82,7 +91,7 @@ def changed_fixed_settings(stored: Config, wanted: Config) -> str:
     changes = changed_settings(stored, wanted)
     keys = [key for key in changes if not is_operational(key)]
     # What the user typed comes before what follows from it.
-    keys.sort(key=lambda key: key not in ("env", "agent.name", "preset", "obs"))
+    keys.sort(key=lambda key: key not in ("env", "agent.name", "agent.base", "preset", "obs"))
     return ", ".join(f"{key} is {changes[key][0]}, not {changes[key][1]}" for key in keys[:3])
 
 
@@ -96,6 +105,8 @@ def with_overrides(stored: Config, given: Mapping[str, Any], keys: Iterable[str]
             source, target = source[section], target.setdefault(section, {})
         if key != "agent" or source[leaf]["name"] != stored.agent.name:
             target[leaf] = source[leaf]
+    if merged["agent"].get("base") != getattr(stored.agent, "base", None) is not None:
+        merged["agent"] = given["agent"] | merged["agent"]  # The other base has other keys.
     wanted = validate(Config, merged)
     if changes := changed_fixed_settings(stored, wanted):
         raise UserError(f"the stored run depends on settings that cannot change: {changes}")
@@ -104,9 +115,9 @@ def with_overrides(stored: Config, given: Mapping[str, Any], keys: Iterable[str]
 
 def overridden_settings(config: Config) -> dict[str, Any]:
     """The learning settings that differ from their defaults."""
-    values = config.model_dump()
-    defaults = default_settings(values)
-    return {k: value for k, value in learning_settings(values).items() if value != defaults[k]}
+    values = config.model_dump(mode="json")
+    defaults, settings = default_settings(values), learning_settings(values)
+    return {k: v for k, v in settings.items() if k not in defaults or v != defaults[k]}
 
 
 def as_typed(settings: Mapping[str, Any]) -> str:
@@ -130,3 +141,18 @@ def default_name(config: Config) -> str:
     if changes := overridden_settings(config):
         parts.append(hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8])
     return re.sub(r"[^\w.-]", "-", "_".join([*parts, f"seed{config.seed}"]))
+
+
+def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
+    """Of these dotted keys, those that change nothing, each with the setting that makes it so."""
+    unused_with = {
+        "obs=state": _ONLY_FOR_PIXELS,
+        "agent.base=sac": ("agent.noise.",),
+        "agent.base=ddpg": ("agent.temperature.",),
+        "agent.family=rad_ppo": ("replay.capacity",),
+    }
+    causes = {f"{key}={value}" for key, value in settings.items()} & unused_with.keys()
+    unused = {key: c for c in causes for key in settings if key.startswith(unused_with[c])}
+    if not str(settings["agent._target_"]).startswith(BUILT_IN):  # It may use any of them.
+        unused = {key: cause for key, cause in unused.items() if "." not in key}
+    return unused | {"render" if is_external(env) else "camera": f"env={env}"}

@@ -1,5 +1,9 @@
-"""Types and ranges of every setting. The values are in conf/."""
+"""Types and ranges of the settings. The values are in conf/, and an agent's types beside it."""
 
+import functools
+import re
+from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,20 +13,35 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     model_validator,
 )
 
-from drqv2_torchrl.config.frame_counts import read_frame_count
 from drqv2_torchrl.config.tasks import canonical_task
+from drqv2_torchrl.config.user_code import BUILT_IN, import_class
+from drqv2_torchrl.errors import UserError
+
+_SUFFIXES = {"": 1, "k": 1_000, "m": 1_000_000}
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Perturbation = Literal["colors", "lighting", "camera"]
 RenderQuality = Literal["exact", "fast", "plain"]
 StorageChoice = Literal["auto", "gpu", "ram", "disk"]
+
+
+def read_frame_count(text: str) -> int:
+    match = re.fullmatch(
+        r"(\d+(?:[,_]\d{3})*(?:\.\d+)?(?:e\+?\d{1,2})?)([km]?)", text.strip().lower()
+    )
+    # 500.000 is half a million to some users and 500 to others.
+    if match and not re.fullmatch(r"\d+\.\d{3}", match[0]):
+        frames = Decimal(match[1].replace(",", "")) * _SUFFIXES[match[2]]
+        if frames == int(frames):
+            return int(frames)
+    raise ValueError(f"{text!r} is not a frame count such as 500000, 500k or 1M")
 
 
 def _as_list(value: Any) -> Any:
@@ -31,7 +50,7 @@ def _as_list(value: Any) -> Any:
 
 def _as_augmentation_list(value: Any) -> Any:
     names = [item.lower() if isinstance(item, str) else item for item in _as_list(value)]
-    return [] if names == ["none"] else names
+    return [] if names in (["none"], [{"name": "none"}]) else names
 
 
 def _not_empty(value: Any) -> Any:
@@ -50,64 +69,51 @@ Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expand
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
 
-class AgentConfig(Section):
-    lr: PositiveFloat
-    batch_size: PositiveInt
-    discount: Fraction
-    reward_scale: PositiveFloat
-    conv_strides: Annotated[list[PositiveInt], Field(min_length=1)]
-    center_pixels: bool
-    feature_dim: PositiveInt
-    trunk_tanh: bool
-    hidden_dim: PositiveInt
+class AgentSettings(Section):
+    """`agent.*`. Each agent's class has a subclass of this as its `Settings`."""
+
+    name: Annotated[str, Field(min_length=1)]
+    class_path: str = Field(alias="_target_")
+    family: str | None = None
+    """The built-in agent whose task settings and presets it has, and is compared with."""
+
+    def check(self, config: "Config") -> None:
+        """Raise `ValueError` if these settings do not fit the rest of the run's."""
 
 
-class NoiseConfig(Section):
-    start: NonNegativeFloat
-    end: NonNegativeFloat
-    steps: PositiveInt
-    clip: NonNegativeFloat
-
-    def std(self, step: int) -> float:
-        return self.start + (self.end - self.start) * min(step / self.steps, 1.0)
-
-
-class TemperatureConfig(Section):
-    initial: PositiveFloat
-    lr: PositiveFloat
-    beta1: Annotated[float, Field(ge=0, lt=1)]
-
-
-class OffPolicyConfig(AgentConfig):
-    name: Literal["drqv2", "drq", "rad_sac"]
-    base: Literal["ddpg", "sac"]
-    nstep: PositiveInt
-    random_steps: NonNegativeInt
-    update_every_steps: PositiveInt
-    actor_every_updates: PositiveInt
-    views: PositiveInt
-    tau: Fraction
-    trunk_tau: Fraction
-    target_encoder: bool
-    reencode_for_actor: bool
-    saturation_penalty: NonNegativeFloat
-    noise: NoiseConfig
-    temperature: TemperatureConfig
+def agent_class(agent: Mapping[str, Any]) -> Any:
+    """The class that these `agent.*` settings stand for."""
+    path = agent.get("_target_")
+    if not isinstance(path, str):
+        raise UserError("agent._target_ is missing; it names the agent's class, as in svea.SVEA")
+    if (path, agent.get("base")) == (f"{BUILT_IN}DrQv2", "sac"):
+        path = f"{BUILT_IN}DrQv2SAC"
+    kind = import_class(path, "agent._target_")
+    settings = getattr(kind, "Settings", None)
+    if not (isinstance(settings, type) and issubclass(settings, AgentSettings)):
+        raise UserError(
+            f"agent._target_: {path} must be a subclass of {BUILT_IN}Agent, "
+            "whose Settings is a subclass of its parent's"
+        )
+    return kind
 
 
-class PPOConfig(AgentConfig):
-    name: Literal["rad_ppo"]
-    rollout_steps: PositiveInt
-    epochs: PositiveInt
-    gae_lambda: Fraction
-    clip: PositiveFloat
-    value_weight: NonNegativeFloat
-    entropy_weight: NonNegativeFloat
-    max_grad_norm: PositiveFloat
-    initial_std: PositiveFloat
+def _as_agent_settings(agent: Any) -> Any:
+    if not isinstance(agent, dict):
+        return agent
+    settings = agent_class(agent).Settings
+    # DrQ-v2's YAML has the keys of both its bases, and a run has those of one.
+    if (base := agent.get("base")) is not None and "base" in settings.model_fields:
+        if agent["_target_"].startswith(BUILT_IN) and base not in ("ddpg", "sac"):
+            raise UserError(f"agent.base={base}: expected ddpg or sac")
+        of_other_base = {"noise", "temperature"} - settings.model_fields.keys()
+        agent = {key: value for key, value in agent.items() if key not in of_other_base}
+    return settings.model_validate(agent)
 
 
 class TrainConfig(Section):
@@ -142,8 +148,8 @@ class LogConfig(Section):
     wandb_project: str | None
 
 
-class Config(Section):
-    """One run's settings: the contents of its config.yaml."""
+class CommonSettings(Section):
+    """All of a run's settings but the agent's, which only its class can check."""
 
     env: Annotated[str, AfterValidator(canonical_task)]
     obs: Literal["pixels", "state"]
@@ -158,7 +164,6 @@ class Config(Section):
     action_repeat: PositiveInt
     episode_frames: PositiveFrames | None
     aug: Annotated[list[str | dict[str, Any]], BeforeValidator(_as_augmentation_list)]
-    agent: Annotated[OffPolicyConfig | PPOConfig, Field(discriminator="name")]
     train: TrainConfig
     replay: ReplayConfig
     eval: EvalConfig
@@ -191,15 +196,15 @@ class Config(Section):
     def renders(self) -> bool:
         return self.obs == "pixels" or self.records_video
 
+
+class Config(CommonSettings):
+    """One run's settings: the contents of its config.yaml."""
+
+    agent: Annotated[SerializeAsAny[AgentSettings], BeforeValidator(_as_agent_settings)]
+
     @model_validator(mode="after")
-    def _replay_holds_a_window(self) -> Self:
-        if isinstance(self.agent, OffPolicyConfig):
-            needed = (self.stacked_frames + self.agent.nstep) * self.train.num_envs
-            if self.replay.capacity < needed:
-                raise ValueError(
-                    f"replay.capacity={self.replay.capacity} is too small for one window of "
-                    f"agent.nstep={self.agent.nstep} steps; it needs at least {needed}"
-                )
+    def _agent_fits(self) -> Self:
+        self.agent.check(self)
         return self
 
 
@@ -219,3 +224,23 @@ class Command(Section):
         if self.policy == "best" and self.mode == "train":
             raise ValueError("policy=best only goes with mode=eval or mode=export")
         return self
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `flatten`."""
+    settings: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, leaf = key.split(".")
+        functools.reduce(lambda at, name: at.setdefault(name, {}), sections, settings)[leaf] = value
+    return settings

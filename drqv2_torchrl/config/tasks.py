@@ -19,6 +19,11 @@ TIERS: dict[str, tuple[str, ...]] = {
 }
 
 
+def built_in(group: str) -> list[str]:
+    """The names that conf/ offers for `agent` or `preset`."""
+    return sorted(file.stem for file in (CONF_DIR / group).glob("*.yaml"))
+
+
 def is_external(name: str) -> bool:
     """Whether `name` is a user's own environment instead of a dm_control task."""
     return name.startswith((GYM_PREFIX, FACTORY_PREFIX))
@@ -32,13 +37,13 @@ def canonical_task(name: str) -> str:
     return words.removeprefix("dmc_").removeprefix("ball_in_").removesuffix("_vision")
 
 
-def task_settings(task: str, agent: str) -> dict[str, Any]:
-    """The task's tier settings and the exceptions that hold for this agent."""
+def task_settings(task: str, family: str | None) -> dict[str, Any]:
+    """The task's tier settings and the exceptions that hold for this family of agents."""
     task = canonical_task(task)
     tiers = (tier for tier in _TABLE["tiers"].values() if task in tier["tasks"])
     settings = dict(next(tiers, _TABLE["unlisted"])["settings"])
     for exception in _TABLE["exceptions"]:
-        if task in exception["tasks"] and agent in exception.get("agents", [agent]):
+        if task in exception["tasks"] and family in exception.get("agents", [family]):
             settings |= exception["settings"]
     return settings
 

@@ -12,10 +12,11 @@ import numpy as np
 from dm_control import suite
 from dm_control.mujoco import Camera
 from dm_control.rl.control import PhysicsError
+from torchrl.envs import DMControlEnv
 
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.config.tasks import canonical_task
-from drqv2_torchrl.envs.simulator import Outcome, SimulationDivergedError, Simulator
+from drqv2_torchrl.envs.source import FrameSource, Outcome
 from drqv2_torchrl.envs.visuals import Perturber, set_quality
 from drqv2_torchrl.errors import UserError, nearest_names
 
@@ -25,25 +26,23 @@ SUITE_TASKS = {
 _REACH_DUPLO = "reach_duplo"
 
 
-class ControlSuite(Simulator):
+class ControlSuite(FrameSource, DMControlEnv):
+    """TorchRL's environment with what it lacks: scaled actions, divergence and `reach_duplo`."""
+
     def __init__(self, config: Config, perturb: Sequence[Perturbation] = ()) -> None:
-        self._quality = config.render
+        self._config, self._quality = config, config.render
         self._camera_id: int | str
         if config.env == _REACH_DUPLO:
-            self._env = _load_reach_duplo(config)
+            super().__init__("manipulation", _REACH_DUPLO, random=config.seed % 2**32)
             self._random, self._camera_id = self._env.random_state, "front_close"
             limit = self._env._time_limit / self._env.control_timestep()
         else:
-            self._env = _load_suite_task(config)
+            super().__init__(*_domain_and_task(config.env), random=config.seed % 2**32)
             self._random = self._env.task.random
             self._camera_id = 2 if config.env.startswith("quadruped") else 0
             limit = self._env._step_limit
-        self.episode_frames = round(limit) if math.isfinite(limit) else None
-
-        spec = self._env.action_spec()
-        unlimited = spec.maximum >= mujoco.mjMAXVAL
-        self.action_low = np.where(unlimited, -1.0, spec.minimum)
-        self.action_high = np.where(unlimited, 1.0, spec.maximum)
+            if config.obs == "pixels":
+                self._env.task.get_observation = lambda physics: {}  # up to a third of a frame
 
         model = self._env.physics.model.ptr
         set_quality(model, self._quality)
@@ -51,52 +50,66 @@ class ControlSuite(Simulator):
         self._cameras: dict[int, Camera] = {}
         self._observation: dict[str, np.ndarray] = {}
 
-    def reset(self, seed: int | None) -> None:
+        spec = self._env.action_spec()
+        unlimited = spec.maximum >= mujoco.mjMAXVAL
+        low, high = np.where(unlimited, -1.0, spec.minimum), np.where(unlimited, 1.0, spec.maximum)
+        self.describe(config, low, high, round(limit) if math.isfinite(limit) else None)
+
+    def start(self, seed: int | None) -> None:
         if seed is not None:
             self._random.seed(seed)
         # reach_duplo compiles a new model for each episode.
         self._cameras.clear()
-        self._observation = self._env.reset().observation
+        self._observation.update(self._env.reset().observation)
         physics = self._env.physics
         set_quality(physics.model.ptr, self._quality)
         if self._perturber:
             self._perturber.apply(physics.model.ptr, physics.data.ptr, seed)
 
-    def step(self, action: np.ndarray) -> Outcome:
+    def play(self, action: np.ndarray) -> Outcome:
         try:
             result = self._env.step(action)
-        except PhysicsError as error:
-            raise SimulationDivergedError from error
-        self._observation = result.observation
+        except PhysicsError:
+            return Outcome(0.0, terminated=False, truncated=True, diverged=True)
+        self._observation.update(result.observation)
         terminated = result.last() and result.discount == 0
         return Outcome(result.reward, terminated, result.last() and not terminated)
 
     def state(self) -> np.ndarray:
         return np.concatenate([np.ravel(part) for part in self._observation.values()])
 
-    def render(self, size: int) -> np.ndarray:
+    def draw(self, size: int) -> np.ndarray:
         # physics.render() would build and free a scene for every image.
         if size not in self._cameras:
             self._cameras[size] = Camera(self._env.physics, size, size, self._camera_id)
         return self._cameras[size].render()
 
-    def close(self) -> None:
+    def release(self) -> None:
         self._cameras.clear()
         self._env.physics.free()
 
+    def _check_kwargs(self, kwargs: dict) -> None:
+        """The task's name is checked before, with a better message."""
 
-def _load_suite_task(config: Config) -> Any:
-    if config.env not in SUITE_TASKS:
-        hint = nearest_names(config.env, [*SUITE_TASKS, _REACH_DUPLO])
-        if re.search(r"_v\d+$", config.env):
+    def _build_env(self, env_name: str, task_name: str, **kwargs: Any) -> Any:
+        if task_name != _REACH_DUPLO:
+            # Warnings about the suite's own model files are nothing that a user can act on.
+            logging.getLogger("absl").addFilter(_is_not_deprecation)
+            return super()._build_env(env_name, task_name, **kwargs)
+        self.env_name, self.task_name = env_name, task_name
+        return _load_reach_duplo(self._config)
+
+    def _make_specs(self, env: Any) -> None:
+        """`describe` sets them."""
+
+
+def _domain_and_task(name: str) -> tuple[str, str]:
+    if name not in SUITE_TASKS:
+        hint = nearest_names(name, [*SUITE_TASKS, _REACH_DUPLO])
+        if re.search(r"_v\d+$", name):
             hint = "A Gymnasium id is written as env=gym:Pendulum-v1."
-        raise UserError(f"env={config.env} is not a task of the suite. {hint}")
-    # Warnings about the suite's own model files are nothing that a user can act on.
-    logging.getLogger("absl").addFilter(_is_not_deprecation)
-    env = suite.load(*SUITE_TASKS[config.env], task_kwargs={"random": config.seed % 2**32})
-    if config.obs == "pixels":
-        env.task.get_observation = lambda physics: {}  # up to a third of a frame's time
-    return env
+        raise UserError(f"env={name} is not a task of the suite. {hint}")
+    return SUITE_TASKS[name]
 
 
 def _is_not_deprecation(record: logging.LogRecord) -> bool:

@@ -1,4 +1,4 @@
-"""Plays single evaluation episodes."""
+"""Plays and films single evaluation episodes."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,20 +6,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import imageio_ffmpeg
 import numpy as np
 import torch
 
-from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.agents import make_agent
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.envs import make_env
-from drqv2_torchrl.envs.shape import EnvShape
+from drqv2_torchrl.envs.source import EnvShape
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.evaluation.video import write_video
-from drqv2_torchrl.hardware.device import cpu_threads
-from drqv2_torchrl.keys import ACTION
-from drqv2_torchrl.seeding import generators_kept, seed_generators
+from drqv2_torchrl.keys import ACTION, OBSERVATION_KEYS
+from drqv2_torchrl.system.device import cpu_threads
+from drqv2_torchrl.system.files import atomic
+from drqv2_torchrl.system.processes import blocked, stop_signals
+from drqv2_torchrl.system.seeding import generators_kept, seed_generators
 
 _LONGEST_VIDEO = 1000  # images, which are held in memory until the episode ends
+
+FRAMES_PER_SECOND = 25
 
 
 class EpisodeOrder(NamedTuple):
@@ -40,9 +44,9 @@ class Player:
     """
 
     def __init__(self, config: Config, shape: EnvShape, perturb: Sequence[Perturbation]) -> None:
-        self._video_size = config.eval.video_size
+        self._video_size, self._key = config.eval.video_size, OBSERVATION_KEYS[config.obs]
         with _isolated():
-            self._policy = Policy(config, shape)
+            self._policy = make_agent(config, shape).policy.eval()
             self._env = make_env(config, self._policy.render_size, perturb)
 
     @torch.no_grad()
@@ -59,8 +63,8 @@ class Player:
                 if stop():
                     return None
                 if order.video and len(images) < _LONGEST_VIDEO:
-                    images.append(env.base_env.simulator.render(self._video_size).copy())
-                action = self._policy.normalised(current[env.base_env.observation_key][None])[0]
+                    images.append(env.base_env.draw(self._video_size).copy())
+                action = self._policy.normalised(current[self._key][None])[0]
                 if not action.isfinite().all():
                     raise UserError("the policy's action in evaluation is not finite")
                 current = env.step(current.set(ACTION, action))["next"]
@@ -80,3 +84,20 @@ def _isolated() -> Iterator[None]:
     device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
     with generators_kept(device), cpu_threads(1):  # sums depend on the number of threads
         yield
+
+
+def write_video(path: Path, images: Sequence[np.ndarray]) -> None:
+    height, width, _ = images[0].shape
+    with atomic(path, keep_other=True) as partial, blocked(stop_signals()):
+        writer = imageio_ffmpeg.write_frames(
+            f"file:{partial}",  # without the prefix, ffmpeg reads "a:b" as a protocol
+            (width, height),
+            fps=FRAMES_PER_SECOND,
+            macro_block_size=2,
+            ffmpeg_log_level="error",
+            output_params=["-preset", "veryfast", "-threads", "1", "-f", "mp4"],
+        )
+        writer.send(None)
+        for image in images:
+            writer.send(np.ascontiguousarray(image))
+        writer.close()

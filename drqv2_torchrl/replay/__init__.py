@@ -1,8 +1,43 @@
-"""A replay buffer that stores each render once and gathers n-step windows when sampling."""
+"""A replay buffer that stores each render once, and gathers transitions or sequences from them."""
 
-from drqv2_torchrl.replay.buffer import make_replay_buffer
-from drqv2_torchrl.replay.sampler import UniformWindowSampler
-from drqv2_torchrl.replay.storage import WindowStorage
+from typing import Any
+
+from torchrl.data import ImmutableDatasetWriter, TensorDictReplayBuffer
+
+from drqv2_torchrl.replay.samplers import PriorityWindowSampler, UniformWindowSampler
+from drqv2_torchrl.replay.storage import Sequences, WindowStorage
 from drqv2_torchrl.replay.writer import EpisodeWriter
 
-__all__ = ["EpisodeWriter", "UniformWindowSampler", "WindowStorage", "make_replay_buffer"]
+__all__ = [
+    "EpisodeWriter",
+    "PriorityWindowSampler",
+    "UniformWindowSampler",
+    "WindowStorage",
+    "make_replay_buffer",
+    "make_sequence_buffer",
+]
+
+
+def make_replay_buffer(
+    storage: WindowStorage, prioritised: bool = False, **options: Any
+) -> TensorDictReplayBuffer:
+    """A buffer to `extend` with a collector's output. `options` go to TorchRL's constructor."""
+    sampler = PriorityWindowSampler(storage) if prioritised else UniformWindowSampler()
+    return TensorDictReplayBuffer(
+        storage=storage, sampler=sampler, writer=EpisodeWriter(), collate_fn=_as_it_is, **options
+    )
+
+
+def make_sequence_buffer(replay: TensorDictReplayBuffer, **options: Any) -> TensorDictReplayBuffer:
+    """A buffer that reads the same windows, with the same priorities, as whole sequences."""
+    return TensorDictReplayBuffer(
+        storage=Sequences(replay.storage),
+        sampler=replay.sampler,
+        writer=ImmutableDatasetWriter(),
+        collate_fn=_as_it_is,
+        **options,
+    )
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch

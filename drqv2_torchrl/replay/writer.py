@@ -10,7 +10,7 @@ from torchrl.data import Writer
 
 from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, REWARD, TERMINATED
 from drqv2_torchrl.replay.storage import Window, WindowStorage
-from drqv2_torchrl.storage.tensor_files import TensorFolder
+from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _RECENT_FILE = "recent.safetensors"
 
@@ -18,8 +18,8 @@ _RECENT_FILE = "recent.safetensors"
 class EpisodeWriter(Writer):
     """Writes consecutive steps, shaped `[time]` or `[environments, time]`, to a `WindowStorage`.
 
-    A window has n steps of one episode. Shorter ones exist only where rewards would otherwise
-    never be learned from: before a true termination, and in an episode of fewer than n steps.
+    A window has `horizon` steps of one episode. Shorter ones exist only where rewards would
+    otherwise never be learned from: before a true termination, and in an episode that is shorter.
     """
 
     _storage: WindowStorage
@@ -37,16 +37,21 @@ class EpisodeWriter(Writer):
         streams = data.shape[:-1].numel()
 
         def column(key: Any) -> np.ndarray:
-            values = data.get(key).numpy(force=True)
+            values = data[key].numpy(force=True)
             return values.reshape(streams, data.shape[-1], *values.shape[data.ndim :])
 
-        key, newest = storage.observation_key, slice(-storage.render_channels, None)
-        before, after = column(key)[:, :, newest], column(("next", key))[:, :, newest]
-        steps = np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)
+        before, after = [], []
+        for key, ring in storage.observations.items():
+            newest = slice(-ring.data.shape[1], None)
+            before.append(column(key)[:, :, newest])
+            after.append(column(("next", key))[:, :, newest])
+        steps = [np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)]
+        steps += map(column, storage.fields)
+        storage.check_shapes([entry.shape[2:] for entry in (*after, *steps)])
         done, terminated = column(DONE), column(TERMINATED)
         diverged = np.zeros_like(done) if data.get(DIVERGED, None) is None else column(DIVERGED)
 
-        rows: list[tuple[np.ndarray, np.ndarray]] = []
+        rows: list[list[np.ndarray]] = []
         windows: list[Window] = []
         for time, stream in np.ndindex(data.shape[-1], streams):
             if diverged[stream, time, 0]:
@@ -54,27 +59,27 @@ class EpisodeWriter(Writer):
                 continue
             if stream not in self._recent:
                 self._recent[stream] = [storage.next_row + len(rows)] * storage.frame_stack
-                rows.append((before[stream, time], np.zeros_like(steps[stream, time])))
+                first = [renders[stream, time] for renders in before]
+                rows.append(first + [np.zeros_like(entry[stream, time]) for entry in steps])
             self._recent[stream].append(storage.next_row + len(rows))
-            rows.append((after[stream, time], steps[stream, time]))
+            rows.append([entry[stream, time] for entry in (*after, *steps)])
             ended = bool(done[stream, time, 0])
             windows += self._finished_windows(stream, ended, bool(terminated[stream, time, 0]))
             if ended:
                 self.abandon_episode(stream)
         if rows:
-            renders, row_steps = zip(*rows, strict=True)
-            storage.append(np.stack(renders), np.stack(row_steps), windows)
+            storage.append([np.array(entries) for entries in zip(*rows, strict=True)], windows)
 
     def abandon_episode(self, stream: int) -> None:
         """Take the environment's next step as the start of a new episode."""
         self._recent.pop(stream, None)
 
     def _finished_windows(self, stream: int, ended: bool, terminated: bool) -> Iterator[Window]:
-        stack, nstep = self._storage.frame_stack, self._storage.nstep
+        stack, horizon = self._storage.frame_stack, self._storage.horizon
         recent = self._recent[stream]
-        del recent[: -(stack + nstep)]
+        del recent[: -(stack + horizon)]
         steps = len(recent) - stack
-        starts = steps if terminated else int(ended or steps == nstep)
+        starts = steps if terminated else int(ended or steps == horizon)
         oldest_needed = min(rows[0] for rows in self._recent.values())
         for start in range(starts):
             yield Window(

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.replay.ring import remove_unused_segments, segments_of
-from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.replay.memory import remove_unused_segments, segments_of
+from drqv2_torchrl.runs.folder import Record, RunFolder
+from drqv2_torchrl.runs.layout import Best, RunState, StoredPolicy
 from drqv2_torchrl.runs.logs import RunLog, has_rows
-from drqv2_torchrl.runs.state import Best, RunState, StoredPolicy
-from drqv2_torchrl.runs.upgrades import from_format_1
-from drqv2_torchrl.storage.files import remove_partials, set_aside
-from drqv2_torchrl.storage.format import UnusableFileError
-from drqv2_torchrl.storage.tensor_files import ForeignFileError, TensorFolder
-from drqv2_torchrl.terminal import say
+from drqv2_torchrl.runs.upgrades import upgraded_state
+from drqv2_torchrl.system.files import UnusableFileError, remove_partials, set_aside
+from drqv2_torchrl.system.tensor_files import ForeignFileError, TensorFolder
+from drqv2_torchrl.system.terminal import say
 
 _CHECKPOINT_NAME = re.compile(r"frame_[0-9]{10}\.safetensors")
 _BEST = "best_policy.safetensors"
@@ -30,13 +29,13 @@ class Checkpoints:
     """
 
     def __init__(self, folder: RunFolder) -> None:
-        record = folder.read_record()
+        record = folder.read_record() if folder.record.exists() else Record.of_a_new_run()
         files = functools.partial(
             TensorFolder, owner=record.run_id, has_format_1=record.first_format_version == 1
         )
-        self._folder, self._files = folder, files(folder.checkpoints)
-        self.replay = files(folder.checkpoints / "replay")
-        self._record, self._only_killed = record, False
+        self.folder, self._files = folder, files(folder.checkpoints)
+        self.replay = files(folder.replay)
+        self.record, self._only_killed = record, False
 
     def latest(self) -> Path | None:
         return next((self._files.path / name for name, _ in self._outlines()), None)
@@ -62,30 +61,28 @@ class Checkpoints:
                 if not self._files.holds(newer):
                     self._files.pass_over(newer)
             self._note_a_missing_last(name)
-            self._only_killed = self._record.was_killed and not problems
-            if "logs" in state:
-                return from_format_1(state, self._folder, self._best_on_disk())
-            return state
-        if problems or has_rows(self._folder.path) or (self._files.path / _BEST).exists():
+            self._only_killed = self.record.was_killed and not problems
+            return upgraded_state(state, self.folder, self._best_on_disk)
+        if problems or has_rows(self.folder) or (self._files.path / _BEST).exists():
             raise self._nothing_to_load(list(problems.values()))
         return None
 
     def roll_back(self, state: RunState) -> RunLog:
         """Bring the folder back to `state`. Only what a kill cut short is not kept aside."""
-        for folder in (self._files.path, self.replay.path, self._folder.videos):
+        for folder in (self._files.path, self.replay.path, self.folder.videos):
             remove_partials(folder)
         for name, outline in list(self._outlines()):
             if outline["step"] > state["step"]:
                 set_aside(self._files.path / name, "cannot be resumed without its replay")
         best, on_disk = state["best"], self._best_on_disk()
         if not (best and on_disk and on_disk["score"] == best["score"]):
-            if on_disk and not (self._only_killed and self._record.format_version > 1):
+            if on_disk and not (self._only_killed and self.record.format_version > 1):
                 set_aside(self._files.path / _BEST, "is from after the checkpoint")
             if best and best["policy"]:
                 self.save_best(best)
             elif (self._files.path / _BEST).exists():
                 self._files.remove(_BEST)
-        return RunLog(self._folder.path, state["tables"], self._only_killed)
+        return RunLog(self.folder, state["tables"], self._only_killed)
 
     def save(self, frame: int, state: RunState, keep: int) -> None:
         self._files.save(_name(frame), state)
@@ -111,7 +108,7 @@ class Checkpoints:
             try:
                 policy = self._load(name)["policy"]
             except UnusableFileError as error:
-                may_be_latest = self._record.was_killed or name <= _name(self._record.frame)
+                may_be_latest = self.record.was_killed or name <= _name(self.record.frame)
                 if may_be_latest and not isinstance(error, ForeignFileError):
                     hint = "Move it away to use the checkpoint before it."
                     raise UserError(f"{error}\n{hint}") from None
@@ -148,7 +145,7 @@ class Checkpoints:
         return None
 
     def _note_a_missing_last(self, loaded: str) -> None:
-        last = self._files.path / _name(self._record.frame)
+        last = self._files.path / _name(self.record.frame)
         if last.name > loaded and not last.exists():
             say(f"note: {last} is missing, so {loaded} is the newest checkpoint", sys.stderr)
 
@@ -163,7 +160,7 @@ class Checkpoints:
             return UserError(f"{self._files.path} holds no checkpoint")
         summary = f"{self._files.path} holds no checkpoint that is whole"
         if all(isinstance(problem, ForeignFileError) for problem in problems):
-            summary += f" and has the run_id in {self._folder.record_path}"
+            summary += f" and has the run_id in {self.folder.record}"
         return UserError(f"{problems[0]}\n{summary}.")
 
 

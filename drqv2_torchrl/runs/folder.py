@@ -7,27 +7,27 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict
 
-from drqv2_torchrl.config.method import (
-    as_typed,
-    changed_fixed_settings,
-    fixed_settings,
-    with_new_keys,
-)
-from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.config.method import as_typed, changed_fixed_settings, fixed_settings
+from drqv2_torchrl.config.schema import Config, flatten, nested
+from drqv2_torchrl.config.user_code import MissingCodeError, import_as_recorded, module_folders
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.storage.files import atomic, write_text
-from drqv2_torchrl.storage.format import FORMAT_VERSION, check_format
-from drqv2_torchrl.storage.locks import LockedError, locked
-from drqv2_torchrl.terminal import say
-
-_WRITTEN_BY_A_RUN = ("train.csv", "eval.csv", "checkpoints", "tensorboard", "videos", "curve.png")
+from drqv2_torchrl.runs.layout import RunPaths
+from drqv2_torchrl.runs.upgrades import upgraded_settings
+from drqv2_torchrl.system.files import (
+    FORMAT_VERSION,
+    LockedError,
+    atomic,
+    check_format,
+    locked,
+    write_text,
+)
+from drqv2_torchrl.system.terminal import say
 
 
 class Start(BaseModel):
@@ -52,8 +52,15 @@ class Record(BaseModel):
     """Where Weights & Biases no longer takes `run_id`."""
     settings: dict[str, Any] = {}
     """Those that cannot change."""
+    module_folders: dict[str, str] = {}
+    """Where the user's own modules lay at the last start."""
     config_crc32: int | None = None
     starts: list[Start]
+
+    @classmethod
+    def of_a_new_run(cls) -> "Record":
+        versions = {"format_version": FORMAT_VERSION, "first_format_version": FORMAT_VERSION}
+        return cls.model_validate({**versions, "run_id": uuid.uuid4().hex, "starts": []})
 
     @property
     def frame(self) -> int:
@@ -66,37 +73,31 @@ class Record(BaseModel):
         return bool(self.starts) and self.starts[-1].end_frame is None
 
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoints = path / "checkpoints"
-        self.tensorboard = path / "tensorboard"
-        self.videos = path / "videos"
-        self.record_path = path / "run.json"
-        self._config = path / "config.yaml"
-
-    def video(self, frame: int) -> Path:
-        return self.videos / f"frame_{frame:010d}.mp4"
-
+class RunFolder(RunPaths):
     def has_results(self) -> bool:
         """Whether the files that the analysis reads are there."""
-        return self._config.is_file() and (self.path / "eval.csv").is_file()
+        return self.config.is_file() and self.table("eval").is_file()
 
     def read_config(self) -> Config:
-        if not self._config.is_file():
-            cause = f"has no {self._config.name}" if self.path.exists() else "does not exist"
+        if not self.config.is_file():
+            cause = f"has no {self.config.name}" if self.path.exists() else "does not exist"
             raise UserError(f"{self.path} is not a run folder: it {cause}")
         record = self.read_record()
         try:
-            config = validate(Config, with_new_keys(yaml.safe_load(self._config.read_bytes())))
+            stored = upgraded_settings(yaml.safe_load(self.config.read_bytes()))
+            if isinstance(stored, dict):
+                import_as_recorded(stored, record.module_folders)
+            config = validate(Config, stored)
+        except MissingCodeError:
+            raise
         except (yaml.YAMLError, UserError) as error:
-            raise UserError(f"{self._config} is damaged: {' '.join(str(error).split())}") from None
-        settings = fixed_settings(config)
-        for key, started_with in record.settings.items():
+            raise UserError(f"{self.config} is damaged: {' '.join(str(error).split())}") from None
+        settings = fixed_settings(config.model_dump(mode="json"))
+        for key, started_with in flatten(upgraded_settings(nested(record.settings))).items():
             if settings.get(key) != started_with:
                 raise UserError(
-                    f"{self._config} was edited: the run has {as_typed({key: started_with})}, "
-                    f"by its {self.record_path.name}.\nRestore that, or start a new run."
+                    f"{self.config} was edited: the run has {as_typed({key: started_with})}, "
+                    f"by its {self.record.name}.\nRestore that, or start a new run."
                 )
         return config
 
@@ -119,24 +120,23 @@ class RunFolder:
 
     def read_record(self) -> Record:
         try:
-            entries = json.loads(self.record_path.read_bytes())
-            check_format(entries["format_version"], self.record_path)
+            entries = json.loads(self.record.read_bytes())
+            check_format(entries["format_version"], self.record)
             return Record.model_validate(entries)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise UserError(f"{self.record_path} is missing or damaged") from None
+            raise UserError(f"{self.record} is missing or damaged") from None
 
     def write_record(self, record: Record) -> None:
-        write_text(self.record_path, record.model_dump_json(indent=2) + "\n")
+        write_text(self.record, record.model_dump_json(indent=2) + "\n")
 
     @contextmanager
     def claim(self, config: Config) -> Iterator[None]:
         """Hold the folder for this run alone. The system lets go if the process is killed."""
-        lock = self.path / ".lock"
         created = [path for path in (self.path, *self.path.parents) if not path.exists()]
         with ExitStack() as held:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
-                held.enter_context(locked(lock))
+                held.enter_context(locked(self.lock))
             except LockedError:
                 raise UserError(f"another process is writing to {self.path}") from None
             except OSError as error:
@@ -145,31 +145,29 @@ class RunFolder:
                 self._check_owner(config)
                 yield
             finally:
-                if created and not self.record_path.exists():  # refused: leave nothing behind
+                if created and not self.record.exists():  # refused: leave nothing behind
                     with suppress(OSError):
-                        lock.unlink()
+                        self.lock.unlink()
                         for path in created:
                             path.rmdir()
 
-    def record_start(self, config: Config, facts: dict[str, Any]) -> Record:
-        """Store the settings and add this start's versions and hardware to the record."""
-        if self.record_path.exists():
-            record = self.read_record()
-        else:
-            versions = {"format_version": FORMAT_VERSION, "first_format_version": FORMAT_VERSION}
-            record = Record.model_validate({**versions, "run_id": uuid.uuid4().hex, "starts": []})
-        found = zlib.crc32(self._config.read_bytes()) if self._config.exists() else None
+    def record_start(self, config: Config, facts: dict[str, Any], record: Record) -> Record:
+        """Store the settings, and the record with this start's versions and hardware added."""
+        record = record.model_copy(deep=True)
+        found = zlib.crc32(self.config.read_bytes()) if self.config.exists() else None
         is_edited = record.config_crc32 not in (None, found)
-        text = yaml.safe_dump(config.model_dump(), sort_keys=False).encode()
+        settings = config.model_dump(mode="json")
+        text = yaml.safe_dump(settings, sort_keys=False).encode()
         record.format_version, record.config_crc32 = FORMAT_VERSION, zlib.crc32(text)
-        record.settings = fixed_settings(config)
+        record.settings = fixed_settings(settings)
+        record.module_folders = module_folders(settings)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         record.starts.append(Start.model_validate({"time": now, **facts}))
         self.write_record(record)
-        with atomic(self._config, keep_other=is_edited) as partial:
+        with atomic(self.config, keep_other=is_edited) as partial:
             partial.write_bytes(text)
         if is_edited:
-            say(f"note: {self._config} was edited since the run last started", sys.stderr)
+            say(f"note: {self.config} was edited since the run last started", sys.stderr)
         return record
 
     def record_end(self, frame: int) -> None:
@@ -178,14 +176,14 @@ class RunFolder:
         self.write_record(record)
 
     def _check_owner(self, config: Config) -> None:
-        if self._config.exists():
+        if self.config.exists():
             if changes := changed_fixed_settings(self.read_config(), config):
                 raise UserError(
                     f"{self.path} holds a run with other settings: {changes}.\n"
                     "Start the new run in another run_dir."
                 )
-        elif found := [name for name in _WRITTEN_BY_A_RUN if (self.path / name).exists()]:
+        elif found := [path.name for path in self.written_by_training() if path.exists()]:
             raise UserError(
-                f"{self.path} already holds {found[0]}, but no {self._config.name}; "
+                f"{self.path} already holds {found[0]}, but no {self.config.name}; "
                 "restore that, or choose another run_dir"
             )

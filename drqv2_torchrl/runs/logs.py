@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-import torch
+from drqv2_torchrl.runs.layout import TABLES, RunPaths
+from drqv2_torchrl.system.files import atomic, set_aside, sync
 
-from drqv2_torchrl.storage.files import atomic, set_aside, sync
-
-TABLES = ("train", "eval")
 Row = Mapping[str, float]
 _ROWS_OF_A_RUN = re.compile(rb"[-+.,0-9e\n]*")
 
@@ -32,11 +30,10 @@ class RunLog:
         after_kill: whether the run may have logged rows since, which are then dropped.
     """
 
-    def __init__(self, folder: Path, tables: Mapping[str, torch.Tensor], after_kill: bool) -> None:
+    def __init__(self, folder: RunPaths, tables: Mapping[str, bytes], after_kill: bool) -> None:
         self._folder = folder
         self._tables = {
-            name: _Table(table_path(folder, name), text.numpy().tobytes(), after_kill)
-            for name, text in tables.items()
+            name: _Table(folder.table(name), text, after_kill) for name, text in tables.items()
         }
         self._mirrors: list[Mirror] = []
 
@@ -44,7 +41,7 @@ class RunLog:
         """This also starts the tables that have nothing stored."""
         for name, headings in columns.items():
             if name not in self._tables:
-                path = table_path(self._folder, name)
+                path = self._folder.table(name)
                 self._tables[name] = _Table(path, _csv_line(headings), after_kill=False)
             self._tables[name].use_columns(list(headings))
 
@@ -60,12 +57,12 @@ class RunLog:
         for mirror in self._mirrors:
             mirror.write(table, row)
 
-    def state_dict(self) -> dict[str, torch.Tensor]:
+    def state_dict(self) -> dict[str, bytes]:
         """The tables, which this also puts on disk."""
         for table in self._tables.values():
             table.repair()
             sync(table.path)
-        return {name: as_tensor(table.text) for name, table in self._tables.items()}
+        return {name: bytes(table.text) for name, table in self._tables.items()}
 
 
 class _Table:
@@ -115,13 +112,9 @@ class _Table:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def table_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.csv"
-
-
-def has_rows(folder: Path) -> bool:
+def has_rows(folder: RunPaths) -> bool:
     """Whether a run has logged anything below its headers."""
-    tables = (table_path(folder, name) for name in TABLES)
+    tables = map(folder.table, TABLES)
     return any(table.exists() and table.read_bytes().count(b"\n") > 1 for table in tables)
 
 
@@ -137,10 +130,6 @@ def csv_table(columns: Sequence[str], rows: Iterable[Mapping[str, str]]) -> byte
 
 def _csv_line(cells: Sequence[str]) -> bytes:
     return f"{','.join(cells)}\n".encode()
-
-
-def as_tensor(text: bytes | bytearray) -> torch.Tensor:
-    return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
 
 def _short(value: float) -> str:

@@ -19,9 +19,8 @@ from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.errors import UserError, missing_extra
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.logs import Row
-from drqv2_torchrl.terminal import say
+from drqv2_torchrl.system.terminal import say
 
-EVENTS_NAME = "events.out.tfevents.run"
 _TRIES_OF_AN_ID = 2
 
 
@@ -29,12 +28,13 @@ class TensorBoard:
     """A new file for each start, since a running TensorBoard never reads a file's bytes twice.
 
     Args:
+        events: the files' path, without the start's number.
         start: how many times the run has started, this time included.
         since_frame: from where on earlier starts may have logged what the run has since lost.
     """
 
-    def __init__(self, folder: Path, start: int, since_frame: int) -> None:
-        paths = (folder / f"{EVENTS_NAME}.{number:06d}" for number in itertools.count(start - 1))
+    def __init__(self, events: Path, start: int, since_frame: int) -> None:
+        paths = (Path(f"{events}.{number:06d}") for number in itertools.count(start - 1))
         first = since_frame if next(paths).exists() else 0
         self.since_frame: float = first
         self._path = next(path for path in paths if not path.exists())

@@ -1,7 +1,9 @@
 """From a multirun's arguments to its jobs, each with checked settings and a folder of its own."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -14,17 +16,22 @@ from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from drqv2_torchrl.config.compose import flatten, split_command
+from drqv2_torchrl.config.compose import path_override, split_command
 from drqv2_torchrl.config.method import default_name
-from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.config.tasks import TIERS
+from drqv2_torchrl.config.schema import Config, flatten
+from drqv2_torchrl.config.tasks import TIERS, is_external
+from drqv2_torchrl.config.user_code import BUILT_IN
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.path_arguments import path_override
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.runs.layout import check_room
 from drqv2_torchrl.sweeps.job import Job
+from drqv2_torchrl.system.machine import parse_device
 
 _LAUNCHER_DEFAULTS = "hydra/launcher_defaults"
+
+# Only opening an environment tells these sizes, and they hardly matter for the disk.
+_GUESSED_ACTIONS, _GUESSED_STATE = 8, 64
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ def plan_sweep(loader: ConfigLoader, arguments: Sequence[str]) -> Plan:
 
 
 def _job(name: str, folder: Path, config: Config, overrides: list[str]) -> Job:
-    return Job(name, folder, RunFolder(folder).continuing(config), overrides)
+    return Job.of(name, folder, RunFolder(folder).continuing(config), overrides)
 
 
 def _compose_shared(loader: ConfigLoader, given: list[Override]) -> DictConfig:
@@ -107,3 +114,60 @@ def _folder_names(configs: list[Config]) -> list[str]:
         "/".join([*(f"{key}={quote(str(flat.get(key)), safe=':')}" for key in left_out), name])
         for name, flat in zip(names, settings, strict=True)
     ]
+
+
+def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> None:
+    """Users' own environments are left to their runs: they may exist on the cluster only."""
+    configs = [job.config for job in jobs]
+    with _without_opengl():
+        from drqv2_torchrl.system.device import choose_compute
+
+        for device in {config.device for config in configs}:
+            if on_this_machine:
+                choose_compute(device, "float32")
+            else:
+                parse_device(device)
+        for task, config in {config.env: config for config in configs}.items():
+            if not is_external(task) and not any(task in tier for tier in TIERS.values()):
+                from drqv2_torchrl.envs.control_suite import ControlSuite
+
+                ControlSuite(config).close()
+        _check_room(jobs, folder)
+
+
+def _check_room(jobs: Sequence[Job], folder: Path) -> None:
+    from drqv2_torchrl.agents import make_agent
+    from drqv2_torchrl.augmentations import make_pipeline
+    from drqv2_torchrl.envs import EnvShape
+
+    needed, agents = 0, {}
+    for job in jobs:
+        config = job.config
+        size = config.image_size
+        kind = repr((config.agent, config.aug, config.obs, size, config.frame_stack))
+        if kind not in agents:
+            side = make_pipeline(config.aug, config.obs, size).render_size(size)
+            stack = [3 * config.frame_stack, side, side]
+            seen = stack if config.obs == "pixels" else [_GUESSED_STATE]
+            bound = [1.0] * _GUESSED_ACTIONS
+            try:
+                agents[kind] = make_agent(config, EnvShape(seen, bound, bound, None))
+            except Exception:
+                if config.agent.class_path.startswith(BUILT_IN):
+                    raise
+                continue  # It may be written for its task's real sizes, which its run will check.
+        needed += agents[kind].bytes_to_come(config, RunFolder(job.folder).saved_frame())
+    cure = "launch fewer runs at a time and delete checkpoints/replay in those that have finished"
+    check_room(folder, needed, f"the sweep of {len(jobs)} runs", cure)
+
+
+@contextmanager
+def _without_opengl() -> Iterator[None]:
+    """Each run chooses its own renderer, so it must inherit no variable that is set here."""
+    before = dict(os.environ)
+    os.environ["MUJOCO_GL"] = "off"
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -1,20 +1,19 @@
-"""Small agents, made-up data, and comparisons with the plain versions in benchmarks/."""
+"""Small agents, made-up data, and comparisons with the plain versions in tests/reference."""
 
 import functools
+from unittest import mock
 
 import pytest
 import torch
 from machine import needs_gpu
 from tensordict import TensorDict
+from tiny_runs import SVEA
 
-from drqv2_torchrl.agents import AgentContext
-from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
-from drqv2_torchrl.agents.policy import Policy
+from drqv2_torchrl.agents import Workplace, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.compose import load_config
-from drqv2_torchrl.envs.shape import EnvShape
-from drqv2_torchrl.hardware.device import Compute
-from drqv2_torchrl.keys import OBSERVATION_KEYS
+from drqv2_torchrl.envs import EnvShape
+from drqv2_torchrl.system.device import Compute
 
 ACTION_DIM, STATE_DIM, FEATURES, HIDDEN = 3, 7, 12, 32
 SMALL = (
@@ -22,6 +21,7 @@ SMALL = (
     *(f"agent.feature_dim={FEATURES}", f"agent.hidden_dim={HIDDEN}"),
 )
 OFF_POLICY = ["agent=drqv2", "agent.base=sac", "agent=drq", "agent=rad_sac"]
+PIXELS_ONLY = ["agent=curl", "agent=sac_ae", "agent=svea"]
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_gpu)]
 
@@ -37,52 +37,65 @@ def repeatable():
         yield
 
 
-def make_context(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
-    config = _load_config((*size, *overrides))
+def prepared(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
+    """An agent that is ready to train. SVEA's YAML is on the search path."""
+    config = _load_config((*size, *overrides), SVEA / "conf")
     side = make_pipeline(config.aug, config.obs, config.image_size).render_size(config.image_size)
     observation = [9, side, side] if config.obs == "pixels" else [STATE_DIM]
     shape = EnvShape(observation, [-1.0] * ACTION_DIM, [1.0] * ACTION_DIM, episode_steps=None)
-    return AgentContext(config, shape, Compute(torch.device(device), dtype))
+    agent = make_agent(config, shape)
+    agent.prepare(Workplace(Compute(torch.device(device), dtype)))
+    return agent
 
 
-def make_learner(context):
-    policy = Policy(context.config, context.shape)
-    return policy, OffPolicyLearner(policy, context.compute)
-
-
-def observations(context, *batch):
-    shape = (*batch, *context.shape.observation)
-    if context.config.obs == "state":
+def observations(agent, *batch):
+    shape = (*batch, *agent.shape.observation)
+    if agent.config.obs == "state":
         return torch.randn(shape)
     return torch.randint(256, shape, dtype=torch.uint8)
 
 
-def replay_batch(context):
-    size, key = context.config.agent.batch_size, OBSERVATION_KEYS[context.config.obs]
+def replay_batch(agent):
+    """As the storage gives it, before augmentation."""
+    size, key = agent.settings.batch_size, agent.key
     entries = {
-        key: observations(context, size),
+        key: observations(agent, size),
         "action": torch.rand(size, ACTION_DIM) * 2 - 1,
-        ("next", key): observations(context, size),
+        ("next", key): observations(agent, size),
         ("next", "reward"): torch.rand(size, 1),
         ("next", "discount"): torch.tensor([0.97, 0.0, 0.99, 0.98]).repeat(size // 4)[:, None],
     }
-    return TensorDict(entries, [size]).to(context.compute.device)
+    return TensorDict(entries, [size]).to(agent.replay.storage.device)
 
 
-def play(agent, context, steps, ends=None, after_acting=lambda step: None):
+def learn_from(agent, batch):
+    """One update by way of the agent's own buffer and its transforms, on this stored batch."""
+    storage = agent.replay.storage
+    with (
+        mock.patch.object(type(storage), "__len__", lambda self: len(batch)),
+        mock.patch.object(storage, "count", len(batch)),
+        mock.patch.object(storage, "get", lambda index: batch.clone()),
+    ):
+        agent.learn()
+    agent.updates += 1
+
+
+@torch.no_grad()
+def play(agent, steps, ends=None):
     """Drive `agent` as the training loop does, and return the `[environments, time]` transitions.
 
     `ends` maps (environment, time) to "terminated", "truncated" or "diverged".
     """
-    envs, key = context.config.train.num_envs, OBSERVATION_KEYS[context.config.obs]
-    played, current = [], observations(context, envs)
+    envs, key = agent.config.train.num_envs, agent.key
+    played, current = [], observations(agent, envs)
     for time in range(steps // envs):
         action = agent.act(current, time * envs)
-        after_acting(time * envs)
+        if not agent.on_policy:
+            agent.launch_updates(time * envs)
         kinds = [(ends or {}).get((env, time)) for env in range(envs)]
         done = torch.tensor([kind is not None for kind in kinds])
         following = {
-            key: observations(context, envs),
+            key: observations(agent, envs),
             "reward": torch.rand(envs, 1),
             "done": done[:, None],
             **{
@@ -90,9 +103,11 @@ def play(agent, context, steps, ends=None, after_acting=lambda step: None):
             },
         }
         played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
-        agent.observe(played[-1].unsqueeze(1), time * envs)
+        agent.store(played[-1].unsqueeze(1))
+        if agent.on_policy:
+            agent.launch_updates(time * envs)
         current = following[key].clone()
-        current[done] = observations(context, int(done.sum()))
+        current[done] = observations(agent, int(done.sum()))
     return torch.stack(played, dim=1)
 
 
@@ -102,11 +117,14 @@ def relative_error(result, expected):
 
 
 class Twins:
-    """Every weight of a loss module, paired with a plain agent's and made equal to it."""
+    """Every weight of an agent, paired with a plain agent's and made equal to it.
 
-    def __init__(self, learner, plain_parts, plain_optimisers):
-        self._learner, self._optimisers = learner, plain_optimisers
-        self._ours, self._plain = dict(learner.loss.named_parameters()), {}
+    `plain_optimisers` lists, under the name of each of the agent's, the plain ones that it equals.
+    """
+
+    def __init__(self, agent, plain_parts, plain_optimisers):
+        self._agent, self._optimisers = agent, plain_optimisers
+        self._ours, self._plain = dict(agent.named_parameters()), {}
         for prefix, weights in plain_parts.items():
             names = [name for name in self._ours if f"{name}.".startswith(f"{prefix}.")]
             self._plain |= zip(names, weights, strict=True)
@@ -127,15 +145,19 @@ class Twins:
     @torch.no_grad()
     def errors(self):
         """Per weight: of its change since `make_equal`, and of Adam's running gradient moments."""
-        our_adam, errors = self._learner.state_dict()["adam"], {}
-        plain_adam = {w: s for each in self._optimisers for w, s in each.state.items()}
+        errors = {}
         for name, plain in self._plain.items():
             before, expected = self._before[name], _laid_out_as_ours(name, plain)
             errors[name, "change"] = relative_error(self._ours[name] - before, expected - before)
-            assert (name in our_adam) == (plain in plain_adam), name
-            for moment in ("exp_avg", "exp_avg_sq") if name in our_adam else ():
-                expected = _laid_out_as_ours(name, plain_adam[plain][moment])
-                errors[name, moment] = relative_error(our_adam[name][moment], expected)
+        for optimiser, plain_optimisers in self._optimisers.items():
+            ours = getattr(self._agent, optimiser).state
+            plain_adam = {w: s for each in plain_optimisers for w, s in each.state.items()}
+            for name, plain in self._plain.items():
+                assert (self._ours[name] in ours) == (plain in plain_adam), (optimiser, name)
+                for moment in ("exp_avg", "exp_avg_sq") if plain in plain_adam else ():
+                    expected = _laid_out_as_ours(name, plain_adam[plain][moment])
+                    found = ours[self._ours[name]][moment]
+                    errors[optimiser, name, moment] = relative_error(found, expected)
         return errors
 
     def assert_same_step(self):
@@ -148,4 +170,6 @@ def _laid_out_as_ours(name, tensor):
     """The package flattens the encoder's 32 channels last."""
     if name.endswith("trunk.linear.weight"):
         return tensor.unflatten(1, (32, -1)).transpose(1, 2).flatten(1)
+    if "decoder.linear" in name:
+        return tensor.unflatten(0, (32, -1)).transpose(0, 1).flatten(0, 1)
     return tensor

@@ -5,14 +5,16 @@ import torch
 from agent_cases import (
     DEVICES,
     OFF_POLICY,
-    make_context,
-    make_learner,
+    learn_from,
     observations,
+    prepared,
     relative_error,
     repeatable,  # noqa: F401
     replay_batch,
 )
 from torch import nn
+
+from drqv2_torchrl.augmentations import Views
 
 
 def record_outputs(*modules):
@@ -22,6 +24,10 @@ def record_outputs(*modules):
     return outputs
 
 
+def with_views(agent, batch):
+    return Views(agent.policy.augmentation, agent.views)(batch)
+
+
 def gradients(module, loss):
     module.zero_grad()
     loss.backward(retain_graph=True)
@@ -29,18 +35,21 @@ def gradients(module, loss):
 
 
 def test_a_drqv2_update_encodes_twice_and_only_once_with_a_gradient():
-    context = make_context()
-    policy, learner = make_learner(context)
-    features = record_outputs(policy.encoder)
-    learner.update(replay_batch(context))
+    agent = prepared()
+    features = record_outputs(agent.encoder)
+    learn_from(agent, replay_batch(agent))
     assert sorted((len(each), each.requires_grad) for each in features) == [(8, False), (8, True)]
 
 
-@pytest.mark.parametrize("agent", OFF_POLICY)
-def test_each_loss_reaches_only_its_own_weights_even_when_summed(agent):
-    context = make_context(agent, "aug=none")
-    loss = make_learner(context)[1].loss
-    losses = {k: v for k, v in loss(replay_batch(context)).items() if k.startswith("loss_")}
+@pytest.mark.parametrize("name", OFF_POLICY)
+def test_each_loss_reaches_only_its_own_weights_even_when_summed(name):
+    agent = prepared(name, "aug=none")
+    loss = agent.loss
+    losses = {
+        k: v
+        for k, v in loss(with_views(agent, replay_batch(agent))).items()
+        if k.startswith("loss_")
+    }
     trained = {
         "loss_qvalue": {"encoder", "critic"},
         "loss_actor": {"actor"},
@@ -57,7 +66,7 @@ def test_each_loss_reaches_only_its_own_weights_even_when_summed(agent):
 
 @pytest.mark.parametrize("agent", ["agent=drqv2", "agent=rad_sac"])
 def test_weights_start_orthogonal_and_targets_start_equal(agent):
-    loss = make_learner(make_context(agent))[1].loss
+    loss = prepared(agent).loss
     layers = [layer for layer in loss.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     assert len(layers) >= 4 + 4 + 7 + 7
     for layer in layers:
@@ -69,13 +78,13 @@ def test_weights_start_orthogonal_and_targets_start_equal(agent):
         assert not layer.bias.any()
     first, second = loss.critic.heads
     assert not torch.equal(first.second.weight, second.second.weight)
-    for online, target in [(loss.critic, loss.target_critic), (loss.encoder, loss.target_encoder)]:
-        if target is not None:
-            torch.testing.assert_close(target.state_dict(), online.state_dict(), atol=0, rtol=0)
+    for part in ("critic", "encoder") if agent == "agent=rad_sac" else ("critic",):
+        online, target = getattr(loss, part), getattr(loss, f"target_{part}")
+        torch.testing.assert_close(target.state_dict(), online.state_dict(), atol=0, rtol=0)
 
 
 def test_acting_noise_is_unclipped_and_the_losses_noise_is_clipped():
-    actor = make_learner(make_context("obs=state"))[0].actor
+    actor = prepared("obs=state").actor
     features = torch.zeros(5000, 7)  # with zero biases the action is 0, so only noise is left
     actor.std.fill_(0.25)
     acting, in_loss = actor.explore(features), actor.sample(features).action
@@ -87,7 +96,7 @@ def test_acting_noise_is_unclipped_and_the_losses_noise_is_clipped():
 
 
 def test_the_gradient_passes_straight_through_the_clamp():
-    actor = make_learner(make_context("obs=state"))[0].actor
+    actor = prepared("obs=state").actor
     nn.init.constant_(actor.head.output.bias, 1.5)
     sample = actor.sample(torch.zeros(100, 7))
     assert sample.action.max() == 1
@@ -97,9 +106,7 @@ def test_the_gradient_passes_straight_through_the_clamp():
 
 def test_the_saturation_penalty_pulls_a_stuck_actor_back():
     def pull(penalty):
-        loss = make_learner(make_context("obs=state", f"agent.saturation_penalty={penalty}"))[
-            1
-        ].loss
+        loss = prepared("obs=state", f"agent.saturation_penalty={penalty}").loss
         bias = nn.init.constant_(loss.actor.head.output.bias, 20.0)
         entries = loss.actor_loss(torch.zeros(4, 7))
         total = sum(value for name, value in entries.items() if name.startswith("loss_"))
@@ -110,14 +117,13 @@ def test_the_saturation_penalty_pulls_a_stuck_actor_back():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("agent", ["agent=drqv2", "agent=drq"])
-def test_bfloat16_stays_close_and_keeps_values_in_float32(agent, device):
+@pytest.mark.parametrize("name", ["agent=drqv2", "agent=drq"])
+def test_bfloat16_stays_close_and_keeps_values_in_float32(name, device):
     results = []
     for dtype in (torch.float32, torch.bfloat16):
         torch.manual_seed(0)
-        context = make_context(agent, "agent.batch_size=32", device=device, dtype=dtype)
-        policy, learner = make_learner(context)
-        loss, batch = learner.loss, replay_batch(context)
+        agent = prepared(name, "agent.batch_size=32", "aug=none", device=device, dtype=dtype)
+        policy, loss, batch = agent.policy, agent.loss, replay_batch(agent)
         # bfloat16 would round Q values this large to whole numbers.
         for head in (*loss.critic.heads, *loss.target_critic.heads):
             nn.init.constant_(head.output.bias, 200.0)
@@ -125,15 +131,17 @@ def test_bfloat16_stays_close_and_keeps_values_in_float32(agent, device):
         features = record_outputs(loss.encoder)
         values = record_outputs(loss.critic, loss.target_critic, loss.actor.head)
 
-        entries = loss(batch)
+        entries = agent.learning(loss)(with_views(agent, batch))
         assert {each.dtype for each in features} == {dtype}
-        target = loss.td_target(*(batch["next", key] for key in ("pixels", "reward", "discount")))
-        action = policy(observations(context, 4).to(device))
+        target = agent.learning(loss.td_target)(batch)
+        action = policy(observations(agent, 4).to(device))
         assert {each.dtype for each in (*values, *entries.values(), target, action)} == {
             torch.float32
         }
         gradient = gradients(loss, entries["loss_qvalue"] + entries["loss_actor"])
-        results.append((entries["loss_qvalue"], torch.cat(values[:4], dim=1), gradient))
+        results.append(
+            (entries["loss_qvalue"], torch.cat([v.flatten() for v in values[:4]]), gradient)
+        )
 
     (exact_loss, exact_values, exact_gradient), (rough_loss, rough_values, gradient) = results
     torch.testing.assert_close(rough_loss, exact_loss, rtol=0.03, atol=0)

@@ -2,12 +2,11 @@
 
 import pytest
 import torch
+from agent_cases import play, prepared
 from machine import needs_gpu
 
-from benchmarks.fixtures import build_agent, fill, random_episode
 from drqv2_torchrl.augmentations import RandomShift
-from drqv2_torchrl.augmentations.patches import shift_each
-from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.augmentations.kernels import shift_each
 from drqv2_torchrl.networks import PixelEncoder
 
 
@@ -54,13 +53,13 @@ def test_the_compiled_update_gives_the_eager_result(monkeypatch):
     for compiled in (False, True):
         torch.manual_seed(0)
         settings = ["image_size=32", "agent.batch_size=64", f"train.compile={compiled}"]
-        agent = build_agent(settings, choose_compute("cuda", "bfloat16"))
-        fill(agent.replay, random_episode((9, 32, 32), 1), 500)
+        agent = prepared(*settings, device="cuda:0", dtype=torch.bfloat16, size=())
+        play(agent, 500)
         before = torch.nn.utils.parameters_to_vector(agent.policy.actor.parameters()).detach()
         for _ in range(6):
-            agent.update()
+            agent.learn()
         after = torch.nn.utils.parameters_to_vector(agent.policy.actor.parameters()).detach()
-        results.append((agent.learner.take_metrics(), after - before))
+        results.append((agent.metrics.take(), after - before))
     (eager_metrics, eager_change), (metrics, change) = results
     assert metrics == pytest.approx(eager_metrics, rel=0.05, abs=0.02)
     assert relative_error(change, eager_change) < 0.3

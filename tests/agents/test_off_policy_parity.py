@@ -1,6 +1,9 @@
-"""From equal weights, batch and noise, an update equals its plain version in benchmarks/."""
+"""From equal weights, batch and noise, an update equals its plain version in tests/reference."""
 
 import contextlib
+import functools
+import itertools
+import math
 from unittest import mock
 
 import pytest
@@ -11,36 +14,48 @@ from agent_cases import (
     FEATURES,
     HIDDEN,
     OFF_POLICY,
+    PIXELS_ONLY,
     Twins,
-    make_context,
-    make_learner,
+    learn_from,
+    prepared,
     repeatable,  # noqa: F401
     replay_batch,
 )
 
-from benchmarks import plain_sac
-from benchmarks.plain_agents import PlainDrQv2, shift
-from drqv2_torchrl.keys import OBSERVATION_KEYS
+from tests.reference import sac as plain_sac
+from tests.reference.drqv2 import PlainDrQv2, PlainSVEA, shift
 
 # The plain agents bring the papers' settings themselves, so conf/ is checked as well.
-SAC_SETTINGS = {
-    "agent.base=sac": plain_sac.DRQV2_SAC,
-    "agent=drq": plain_sac.DRQ,
-    "agent=rad_sac": plain_sac.RAD,
+PLAIN_SACS = {
+    "agent.base=sac": functools.partial(plain_sac.PlainSAC, **plain_sac.DRQV2_SAC),
+    "agent=drq": functools.partial(plain_sac.PlainSAC, **plain_sac.DRQ),
+    "agent=rad_sac": functools.partial(plain_sac.PlainSAC, **plain_sac.RAD),
+    "agent=curl": plain_sac.PlainCURL,
+    "agent=sac_ae": plain_sac.PlainSACAE,
 }
+EAGER = "train.cuda_graphs=false"  # A graph would repeat the first batch that is handed in.
 
 
 @contextlib.contextmanager
 def noise_from(numbers):
-    """Hand out the same normal draws, however a version splits them into calls."""
+    """Hand out the same draws, however a version splits them into calls."""
     used = 0
 
-    def take(like):
+    def take(*shape):
         nonlocal used
-        used += like.numel()
-        return numbers[used - like.numel() : used].view(like.shape).to(like)
+        used += math.prod(shape)
+        return numbers[used - math.prod(shape) : used].view(shape)
 
-    with mock.patch("torch.randn_like", take):
+    def uniform(like, dtype=None):
+        if like.ndim < 4:  # an augmentation's draw, which is recorded instead
+            return torch.rand(like.shape).to(like)
+        return torch.special.ndtr(take(*like.shape)).to(like.device)
+
+    with (
+        mock.patch("torch.randn_like", lambda like: take(*like.shape).to(like)),
+        mock.patch("torch.randn", lambda *shape, device: take(*shape).to(device)),
+        mock.patch("torch.rand_like", uniform),
+    ):
         yield
 
 
@@ -74,63 +89,72 @@ def augment_plainly(aug, observations, draws):
     return augmented
 
 
-def make_plain(agent, policy, learner, device, **sizes):
-    arguments = (policy.seen_shape, ACTION_DIM, device)
-    if agent in SAC_SETTINGS:
-        plain = plain_sac.PlainSAC(*arguments, **SAC_SETTINGS[agent], **sizes)
+def make_plain(name, agent, **sizes):
+    arguments = (agent.seen_shape, ACTION_DIM, agent.compute.device)
+    if name in PLAIN_SACS:
+        plain = PLAIN_SACS[name](*arguments, **sizes)
     else:
-        plain = PlainDrQv2(*arguments, noise_steps=100_000, augment=lambda x: x, **sizes)
+        kind = PlainSVEA if name == "agent=svea" else PlainDrQv2
+        plain = kind(*arguments, noise_steps=100_000, augment=lambda x: x, **sizes)
         plain.actor.mlp[-1].bias.data[0] = 1.5  # so that noise carries an action past its bound
-    parts = {name: getattr(plain, name).parameters() for name in ("encoder", "actor", "critic")}
-    parts["target_critic"] = plain.critic_target.parameters()
-    optimisers = [plain.critic_optimiser, plain.actor_optimiser]
-    if agent in SAC_SETTINGS:
-        parts["log_temperature"] = [plain.log_alpha]
-        optimisers.append(plain.alpha_optimiser)
+    parts = {part: getattr(plain, part).parameters() for part in ("encoder", "actor", "critic")}
+    parts["loss.target_critic"] = plain.critic_target.parameters()
+    optimisers = {key: [getattr(plain, key)] for key in ("critic_optimiser", "actor_optimiser")}
+    if name in PLAIN_SACS:
+        parts["loss.log_temperature"] = [plain.log_alpha]
+        optimisers["actor_optimiser"].append(plain.alpha_optimiser)
         if plain.encoder_target is not plain.encoder:
-            parts["target_encoder"] = plain.encoder_target.parameters()
-    return plain, Twins(learner, parts, optimisers)
+            parts["loss.target_encoder"] = plain.encoder_target.parameters()
+    if name == "agent=curl":
+        parts["loss.bilinear"] = [plain.w]
+        optimisers["contrastive_optimiser"] = [plain.contrastive_optimiser]
+    if name == "agent=sac_ae":
+        parts["loss.decoder"] = plain.decoder.parameters()
+        optimisers["autoencoder_optimiser"] = [plain.encoder_optimiser, plain.decoder_optimiser]
+    return plain, Twins(agent, parts, optimisers)
 
 
-def check_updates(agent, context, updates, **sizes):
-    config, key = context.config, OBSERVATION_KEYS[context.config.obs]
-    policy, learner = make_learner(context)
-    plain, twins = make_plain(agent, policy, learner, context.compute.device, **sizes)
-    draws, views = record_draws(policy), 2 if agent == "agent=drq" else 1
+def check_updates(name, agent, updates, **sizes):
+    plain, twins = make_plain(name, agent, **sizes)
+    draws, views = record_draws(agent.policy), 2 if name in ("agent=drq", "agent=curl") else 1
     for update in range(updates):
-        batch, noise, step = replay_batch(context), torch.randn(1000), 25_000 * update
-        if agent not in SAC_SETTINGS:
-            policy.actor.std.fill_(config.agent.noise.std(step))
+        batch, noise, step = replay_batch(agent), torch.randn(30_000), 25_000 * update
+        agent.schedule(step)
         draws.clear()
         with noise_from(noise):
-            learner.update(batch.clone(), update % config.agent.actor_every_updates == 0)
+            learn_from(agent, batch)
 
-        repeated = [torch.cat([batch[name]] * views) for name in (key, ("next", key))]
-        now, later = augment_plainly(config.aug, repeated, draws)
+        repeated = [torch.cat([batch[key]] * views) for key in (agent.key, ("next", agent.key))]
+        now, later = augment_plainly(agent.config.aug, repeated, draws)
         between = batch["action"], batch["next", "reward"], batch["next", "discount"]
         with noise_from(noise):
-            if agent in SAC_SETTINGS:
+            if name in PLAIN_SACS:
                 expected = plain.update(now.chunk(views), *between, later.chunk(views))
             else:
                 expected = plain.update(now, *between, later, step)
 
-        metrics = learner.take_metrics()
+        metrics = agent.metrics.take()
         assert metrics["loss_qvalue"] == pytest.approx(expected["critic"].item(), rel=1e-4)
         assert ("loss_actor" in metrics) == ("actor" in expected)
         if "actor" in expected:
             assert metrics["loss_actor"] == pytest.approx(expected["actor"].item(), abs=1e-3)
+        for extra in expected.keys() & {"contrastive", "autoencoder"}:
+            assert metrics[f"loss_{extra}"] == pytest.approx(expected[extra].item(), rel=1e-3)
         twins.assert_same_step()
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("obs", ["pixels", "state"])
-@pytest.mark.parametrize("agent", OFF_POLICY)
-def test_updates_equal_the_plain_version(agent, obs, device):
-    context = make_context(agent, f"obs={obs}", device=device)
+@pytest.mark.parametrize(
+    ("name", "obs"),
+    [*itertools.product(OFF_POLICY, ["pixels", "state"]), *((n, "pixels") for n in PIXELS_ONLY)],
+)
+def test_updates_equal_the_plain_version(name, obs, device):
+    agent = prepared(name, f"obs={obs}", EAGER, device=device)
     features = FEATURES if obs == "pixels" else None
-    check_updates(agent, context, 6, feature_dim=features, hidden_dim=HIDDEN)
+    check_updates(name, agent, 6, feature_dim=features, hidden_dim=HIDDEN)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_drqv2_equals_the_plain_version_at_the_papers_size(device):
-    check_updates("agent=drqv2", make_context(device=device, size=["agent.batch_size=4"]), 3)
+    size = ["agent.batch_size=4", "replay.capacity=10"]
+    check_updates("agent=drqv2", prepared(EAGER, device=device, size=size), 3)

@@ -2,23 +2,20 @@
 
 import pytest
 import torch
-from agent_cases import make_context, observations, play, repeatable  # noqa: F401
+from agent_cases import observations, play, prepared, repeatable  # noqa: F401
 
-from drqv2_torchrl.agents import OffPolicyAgent
+from drqv2_torchrl.agents import SAC, DrQv2
 
 
 def make_agent(*overrides):
-    context = make_context("obs=state", *overrides)
-    return OffPolicyAgent(context), context
+    return prepared("obs=state", *overrides)
 
 
 def record_updates(monkeypatch):
     """Replaces learning with a list of each update's `with_actor`."""
     updates = []
-    monkeypatch.setattr(
-        "drqv2_torchrl.agents.off_policy.OffPolicyLearner.update",
-        lambda self, batch, with_actor: updates.append(with_actor),
-    )
+    for kind in (DrQv2, SAC):
+        monkeypatch.setattr(kind, "update", lambda *_, with_actor=True: updates.append(with_actor))
     return updates
 
 
@@ -26,9 +23,9 @@ def record_updates(monkeypatch):
     ("name", "random_steps"), [("drqv2", 2000), ("drq", 1000), ("rad_sac", 1000)]
 )
 def test_the_first_steps_are_uniform_and_ignore_the_actor(name, random_steps):
-    agent, context = make_agent(f"agent={name}")
+    agent = make_agent(f"agent={name}")
     torch.nn.init.constant_(agent.policy.actor.head.output.bias[:3], 5.0)
-    states = observations(context, 2000)
+    states = observations(agent, 2000)
     random = agent.act(states, random_steps - 1).flatten().sort().values
     assert (random - torch.linspace(-1, 1, len(random))).abs().max() < 0.06
     assert agent.act(states, random_steps).mean() > 0.5
@@ -36,10 +33,10 @@ def test_the_first_steps_are_uniform_and_ignore_the_actor(name, random_steps):
 
 @pytest.mark.parametrize(("task", "end"), [("cup_catch", 100_000), ("humanoid_run", 2_000_000)])
 def test_sigma_falls_from_one_to_a_tenth_over_steps(task, end):
-    agent, _ = make_agent(f"env={task}")
+    agent = make_agent(f"env={task}")
     for step, sigma in [(0, 1.0), (end // 2, 0.55), (end, 0.1), (3 * end, 0.1)]:
         actions = agent.act(torch.zeros(4, 7), step)
-        assert agent.learner.loss.actor.std.item() == pytest.approx(sigma)
+        assert agent.loss.actor.std.item() == pytest.approx(sigma)
     assert 0 < actions.abs().max() < 0.45
 
 
@@ -53,11 +50,11 @@ def test_sigma_falls_from_one_to_a_tenth_over_steps(task, end):
 )
 def test_updates_start_and_repeat_as_in_the_papers(name, first, with_actor, monkeypatch):
     updates = record_updates(monkeypatch)
-    agent, context = make_agent(f"agent={name}")
-    play(agent, context, 5)
+    agent = make_agent(f"agent={name}")
+    play(agent, 5)
     for step, expected in enumerate([None] * 4 + with_actor, start=first - 4):
         updates.clear()
-        agent.act(observations(context, 1), step)
+        agent.launch_updates(step)
         assert updates == ([] if expected is None else [expected]), step
 
 
@@ -66,19 +63,19 @@ def test_updates_start_and_repeat_as_in_the_papers(name, first, with_actor, monk
 def test_the_number_of_environments_leaves_the_updates_alone(name, count, envs, monkeypatch):
     updates = record_updates(monkeypatch)
     overrides = f"agent={name}", "action_repeat=2", "train.seed_frames=50"
-    play(*make_agent(*overrides, f"train.num_envs={envs}"), 60)
+    play(make_agent(*overrides, f"train.num_envs={envs}"), 60)
     assert len(updates) == count
 
 
 def test_updates_wait_for_the_first_window(monkeypatch):
     updates = record_updates(monkeypatch)
-    play(*make_agent("train.seed_frames=0", "agent.update_every_steps=1"), 5)
+    play(make_agent("train.seed_frames=0", "agent.update_every_steps=1"), 5)
     assert len(updates) == 2
 
 
 def test_the_replay_holds_the_played_actions_and_scaled_n_step_rewards():
-    agent, context = make_agent("agent.reward_scale=0.5")
-    played, window = play(agent, context, 4)[0], agent.replay.storage[1]
+    agent = make_agent("agent.reward_scale=0.5")
+    played, window = play(agent, 4)[0], agent.replay.storage[1]
     discounted = played["next", "reward"][1:, 0] @ torch.tensor([1, 0.99, 0.99**2])
     assert window["next", "reward"].item() == pytest.approx(0.5 * discounted.item())
     assert window["next", "discount"].item() == pytest.approx(0.99**3)

@@ -8,34 +8,32 @@ from agent_cases import (
     FEATURES,
     HIDDEN,
     Twins,
-    make_context,
     observations,
     play,
+    prepared,
     repeatable,  # noqa: F401
 )
 from tensordict import TensorDict
 
-from benchmarks.plain_ppo import PlainPPO, gae
-from drqv2_torchrl.agents import PPOAgent
 from drqv2_torchrl.augmentations import AUGMENTATIONS
 from drqv2_torchrl.keys import OBSERVATION_KEYS
+from tests.reference.ppo import PlainPPO, gae
 
 NEVER_LEARNS = "train.seed_frames=100000"
 
 
 def make_agent(*overrides, **options):
-    context = make_context("agent=rad_ppo", *overrides, **options)
-    return PPOAgent(context), context
+    return prepared("agent=rad_ppo", *overrides, **options)
 
 
-def make_plain(agent, context):
-    config = context.config.agent
+def make_plain(agent):
+    config = agent.config.agent
     names = ("lr", "clip", "value_weight", "entropy_weight", "max_grad_norm")
     plain = PlainPPO(
-        agent.policy.seen_shape,
+        agent.seen_shape,
         ACTION_DIM,
-        context.compute.device,
-        feature_dim=FEATURES if context.config.obs == "pixels" else None,
+        agent.compute.device,
+        feature_dim=FEATURES if agent.config.obs == "pixels" else None,
         hidden_dim=HIDDEN,
         **{name: getattr(config, name) for name in names},
     )
@@ -44,16 +42,16 @@ def make_plain(agent, context):
         "actor": [plain.log_std, *plain.actor.parameters()],
         "critic": plain.critic.parameters(),
     }
-    return plain, Twins(agent.learner, parts, [plain.optimiser])
+    return plain, Twins(agent, parts, {"optimiser": [plain.optimiser]})
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("obs", ["pixels", "state"])
 def test_updates_equal_the_plain_version(obs, device):
-    agent, context = make_agent(f"obs={obs}", "aug=none", "agent.entropy_weight=0.1", device=device)
-    plain, twins = make_plain(agent, context)
+    agent = make_agent(f"obs={obs}", "aug=none", "agent.entropy_weight=0.1", device=device)
+    plain, twins = make_plain(agent)
     for _ in range(4):
-        seen, action = observations(context, 32).to(device), torch.randn(32, ACTION_DIM).to(device)
+        seen, action = observations(agent, 32).to(device), torch.randn(32, ACTION_DIM).to(device)
         spread, advantage, value_target = torch.randn(3, 32).to(device)
         with torch.no_grad():  # ratios inside the clip and on both sides of it
             log_prob = plain.evaluate(seen)[0].log_prob(action).sum(-1) + 0.3 * spread
@@ -61,9 +59,9 @@ def test_updates_equal_the_plain_version(obs, device):
         batch = {name: column[:, None] for name, column in columns.items()}
         batch |= {OBSERVATION_KEYS[obs]: seen, "action": action}
 
-        agent.learner.update(TensorDict(batch, [32]))
+        agent.learning(agent.update)(TensorDict(batch, [32]))
         expected = plain.update(seen, action, *columns.values())
-        metrics = agent.learner.take_metrics()
+        metrics = agent.metrics.take()
         losses = [metrics["loss_actor"], metrics["loss_value"], -0.1 * metrics["entropy"]]
         assert losses == pytest.approx([loss.item() for loss in expected.values()], abs=1e-4)
         twins.assert_same_step()
@@ -74,12 +72,12 @@ def test_updates_equal_the_plain_version(obs, device):
 @pytest.mark.parametrize("envs", [1, 3])
 def test_advantages_equal_the_plain_version(envs, obs, device):
     sizes = f"train.num_envs={envs}", f"agent.rollout_steps={10 * envs}"
-    agent, context = make_agent(f"obs={obs}", "aug=none", NEVER_LEARNS, *sizes, device=device)
-    plain, _ = make_plain(agent, context)
+    agent = make_agent(f"obs={obs}", "aug=none", NEVER_LEARNS, *sizes, device=device)
+    plain, _ = make_plain(agent)
     # The second rollout is checked, so the first must leave nothing behind.
     ends = {(0, 4): "terminated", (0, 12): "terminated", (0, 16): "truncated"}
     ends |= {(1, 10): "truncated", (1, 19): "terminated", (2, 16): "terminated"}
-    played = play(agent, context, 20 * envs, ends | {(2, 19): "truncated"})[:, 10:]
+    played = play(agent, 20 * envs, ends | {(2, 19): "truncated"})[:, 10:]
 
     key, advantages, values = OBSERVATION_KEYS[obs], [], []
     for steps in played.to(device):
@@ -88,7 +86,7 @@ def test_advantages_equal_the_plain_version(envs, obs, device):
         reward, terminated, done = (
             steps["next", name][:, 0] for name in ("reward", "terminated", "done")
         )
-        reward = reward * context.config.agent.reward_scale
+        reward = reward * agent.config.agent.reward_scale
         advantages.append(gae(reward, value, next_value, terminated, done, 0.99, 0.95))
         values.append(value)
     advantage, result = torch.stack(advantages), agent.with_advantages()
@@ -101,18 +99,18 @@ def test_advantages_equal_the_plain_version(envs, obs, device):
 
 
 def test_an_abandoned_episode_takes_no_credit_from_the_next():
-    agent, context = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
-    reward = play(agent, context, 3)["next", "reward"][0, 2] * context.config.agent.reward_scale
+    agent = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
+    reward = play(agent, 3)["next", "reward"][0, 2] * agent.config.agent.reward_scale
     agent.abandon_episode(0)
-    play(agent, context, 3)
+    play(agent, 3)
     last = agent.with_advantages()[0, 2]
     torch.testing.assert_close(last["value_target"], reward + 0.99 * last["value"])
 
 
 def test_a_diverged_step_is_as_good_as_a_time_limit_before_it():
-    agent, context = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
-    played = play(agent, context, 6, {(0, 3): "diverged"})
-    reward = played["next", "reward"][0, 2] * context.config.agent.reward_scale
+    agent = make_agent("obs=state", NEVER_LEARNS, "agent.rollout_steps=6")
+    played = play(agent, 6, {(0, 3): "diverged"})
+    reward = played["next", "reward"][0, 2] * agent.config.agent.reward_scale
     before, diverged = agent.with_advantages()[0, 2:4]
     torch.testing.assert_close(diverged["value_target"], diverged["value"])
     torch.testing.assert_close(before["value_target"], reward + 0.99 * diverged["value"])
@@ -122,20 +120,20 @@ def test_a_diverged_step_is_as_good_as_a_time_limit_before_it():
 @pytest.mark.parametrize("aug", AUGMENTATIONS)
 def test_the_ratio_is_one_before_the_first_gradient_step(aug, dtype):
     overrides = f"aug={aug}", f"obs={AUGMENTATIONS[aug].observes}", "agent.epochs=1"
-    agent, context = make_agent(*overrides, "agent.rollout_steps=8", dtype=dtype)
+    agent = make_agent(*overrides, "agent.rollout_steps=8", dtype=dtype)
     with torch.no_grad():  # a new actor is so near zero that it would ignore what it sees
         agent.policy.actor.head.output.weight *= 100
-    played, key = play(agent, context, 8), OBSERVATION_KEYS[context.config.obs]
-    assert agent.learner.take_metrics()["ratio_error"] < (1e-5 if dtype == torch.float32 else 2e-3)
+    played, key = play(agent, 8), OBSERVATION_KEYS[agent.config.obs]
+    assert agent.metrics.take()["ratio_error"] < (1e-5 if dtype == torch.float32 else 2e-3)
     unaugmented = agent.policy.augmentation.for_acting(played[key][0])
     assert not torch.equal(agent.with_advantages()[key][0], unaugmented)
 
 
 def test_each_epoch_uses_every_step_once():
-    agent, context = make_agent("obs=state", "agent.rollout_steps=20", "agent.epochs=3")
+    agent = make_agent("obs=state", "agent.rollout_steps=20", "agent.epochs=3")
     batches = []
-    agent.learner.update = lambda batch: batches.append(batch["observation"][:, 0])
-    played = play(agent, context, 20)["observation"][0, :, 0]
+    agent.update = lambda batch: batches.append(batch["observation"][:, 0])
+    played = play(agent, 20)["observation"][0, :, 0]
     assert [len(batch) for batch in batches] == [8, 8, 4] * 3
     epochs = torch.cat(batches).view(3, 20)
     assert torch.equal(epochs.sort().values, played.sort().values.expand(3, 20))

@@ -6,21 +6,17 @@ import pytest
 import torch
 from agent_cases import (
     OFF_POLICY,
-    make_context,
-    make_learner,
+    PIXELS_ONLY,
+    learn_from,
     needs_gpu,
     play,
+    prepared,
     relative_error,
     repeatable,  # noqa: F401
     replay_batch,
 )
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-
-from drqv2_torchrl.agents import OffPolicyAgent
-from drqv2_torchrl.agents.off_policy_learner import OffPolicyLearner
-from drqv2_torchrl.agents.policy import Policy
-from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
 
 
 class OffTheHost(TorchDispatchMode):
@@ -40,6 +36,8 @@ class OffTheHost(TorchDispatchMode):
 def meta_as_gpu(monkeypatch):
     """Autocast and fused Adam refuse the meta device by name; neither looks at a value."""
     autocast = torch.autocast
+    # As on a GPU, weights then stay the objects that their optimisers know.
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
     monkeypatch.setattr(torch, "autocast", lambda kind, *a, **k: autocast("cpu", *a, **k))
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda kind: False)
     monkeypatch.setattr(
@@ -47,33 +45,30 @@ def meta_as_gpu(monkeypatch):
     )
 
 
-@pytest.mark.parametrize("overrides", [*OFF_POLICY, "agent=rad_sac obs=state"])
-def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu):
-    context = make_context(*overrides.split(), device="meta")
-    policy = Policy(context.config, context.shape)
-    learner = OffPolicyLearner(policy, context.compute)
-    agent = OffPolicyAgent(make_context(*overrides.split()))
-    play(agent, context, 6)
-    filled = agent.replay.storage
-    channels, *sides = context.shape.observation
-    renders = torch.empty(
-        (50, channels // filled.frame_stack, *sides), dtype=policy.input_dtype, device="meta"
+@pytest.mark.parametrize(
+    "overrides",
+    [*OFF_POLICY, *PIXELS_ONLY, "agent=rad_sac obs=state", "agent._target_=own_methods.Replaying"],
+)
+def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu, monkeypatch):
+    filled = prepared(*overrides.split())
+    play(filled, 8)
+    monkeypatch.setattr(
+        "drqv2_torchrl.agents.off_policy.allocate",
+        lambda shape, dtype, *_: (torch.empty(shape, dtype=dtype, device="meta"), "gpu"),
     )
-    storage = WindowStorage(
-        renders, 3, filled.frame_stack, filled.nstep, 0.99, filled.observation_key
-    )
-    storage.load_state_dict(filled.state_dict())
-    replay = make_replay_buffer(storage, batch_size=8)
+    agent = prepared(*overrides.split(), device="meta")
+    for part in ("storage", "sampler"):
+        getattr(agent.replay, part).load_state_dict(getattr(filled.replay, part).state_dict())
 
-    learner.update(replay.sample())  # Adam makes its state before a capture
+    agent.learn()  # Adam makes its state before a capture
     with OffTheHost() as watcher:
-        learner.update(replay.sample())
-        policy.actor.explore(policy.features(replay.sample()[filled.observation_key]))
+        agent.learn()
+        agent.explore(agent.replay.storage.get(torch.arange(2, device="meta"))[agent.key])
     assert watcher.operations > 100
 
 
-@pytest.mark.parametrize("agent", ["agent=drqv2", "agent=drq"])
-def test_each_loss_traces_as_one_graph(agent, monkeypatch):
+@pytest.mark.parametrize(("name", "count"), [("drqv2", 3), ("drq", 3), ("curl", 4), ("svea", 3)])
+def test_the_augmentation_and_each_loss_trace_as_one_graph(name, count, monkeypatch):
     graphs, compile = [], torch.compile
 
     def backend(graph, inputs):
@@ -87,14 +82,12 @@ def test_each_loss_traces_as_one_graph(agent, monkeypatch):
     metrics = []
     for compiled in (False, True):
         torch.manual_seed(0)
-        context = make_context(agent, f"train.compile={compiled}")
-        policy, learner = make_learner(context)
-        for sigma in (1.0, 0.5, 0.1):
-            if agent == "agent=drqv2":
-                policy.actor.std.fill_(sigma)
-            learner.update(replay_batch(context))
-        metrics.append(learner.take_metrics())
-    assert len(graphs) == 2
+        agent = prepared(f"agent={name}", f"train.compile={compiled}")
+        for step in (0, 50_000, 100_000):
+            agent.schedule(step)
+            learn_from(agent, replay_batch(agent))
+        metrics.append(agent.metrics.take())
+    assert len(graphs) == count
     assert metrics[1] == pytest.approx(metrics[0], abs=1e-3)
 
 
@@ -106,6 +99,8 @@ def test_each_loss_traces_as_one_graph(agent, monkeypatch):
         ("agent=drqv2", torch.float32),
         ("agent=drqv2", torch.bfloat16),
         ("agent=drq", torch.float32),
+        *((name, torch.float32) for name in PIXELS_ONLY),
+        ("agent._target_=own_methods.Replaying", torch.float32),
         ("agent=rad_sac obs=state", torch.float32),
     ],
     ids=str,
@@ -116,22 +111,21 @@ def test_cuda_graphs_give_the_eager_result(overrides, dtype, storage, monkeypatc
 
     def train(graphs):
         # The replay grows, then wraps, and σ falls, all long after the captures.
-        context = make_context(
+        torch.manual_seed(0)
+        agent = prepared(
             *overrides.split(),
             *("replay.capacity=30", f"replay.storage={storage}", f"train.cuda_graphs={graphs}"),
             *("train.seed_frames=0", "agent.random_steps=4", "agent.update_every_steps=1"),
-            "agent.noise.steps=30",
+            *(["agent.noise.steps=30"] if overrides == "agent=drqv2" else []),
             device="cuda:0",
             dtype=dtype,
         )
-        torch.manual_seed(0)
-        agent = OffPolicyAgent(context)
         assert agent.replay.storage.device.type == {"gpu": "cuda", "ram": "cpu"}[storage]
-        weights = dict(agent.learner.loss.named_parameters())
+        weights = dict(agent.named_parameters())
         before = {name: weight.detach().clone() for name, weight in weights.items()}
-        actions = play(agent, context, 40, ends={(0, 17): "terminated"})["action"]
+        actions = play(agent, 40, ends={(0, 17): "terminated"})["action"]
         changes = {name: weight.detach() - before[name] for name, weight in weights.items()}
-        return actions, changes, agent.learner.take_metrics()
+        return actions, changes, agent.metrics.take()
 
     eager_actions, eager_changes, eager_metrics = train(graphs=False)
     assert not replays

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drqv2_torchrl.analysis.formats import read_csv_curves
-from drqv2_torchrl.analysis.sources import find_runs
+from drqv2_torchrl.analysis.sources import find_runs, read_csv_curves
 
 PLAIN = "task,seed,frame,return\ncup_catch,1,0,1.5\ncup_catch,1,20000,1234.25\n"
 SAVED_OTHERWISE = {

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 from drqv2_torchrl.analysis import figures, plot, stats
-from drqv2_torchrl.analysis.bands import Axis, summarise
+from drqv2_torchrl.analysis.comparison import Axis, summarise
 from drqv2_torchrl.analysis.run_plot import plot_run
 from drqv2_torchrl.analysis.runs import Curve, Run
 

@@ -34,7 +34,7 @@ def augmented(pipeline, side):
     ("entries", "image_size", "rendered", "seen"),
     [
         ([], 84, 84, 84),
-        (["none"], 84, 84, 84),
+        ([], 84, 84, 84),
         (["shift"], 84, 84, 84),
         (["crop"], 84, 100, 84),
         (["translate"], 84, 100, 108),

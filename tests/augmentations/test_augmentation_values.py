@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tensordict import TensorDict
 from torchrl.data import LazyTensorStorage, TensorDictReplayBuffer
 
-from benchmarks import plain_augmentations
 from drqv2_torchrl.augmentations import AUGMENTATIONS, ColorJitter, RandomConv, RandomCrop
+from tests.reference import augmentations as plain_augmentations
 
 IMAGE_NAMES = [name for name, kind in AUGMENTATIONS.items() if kind.observes == "pixels"]
 STATE_NAMES = [name for name in AUGMENTATIONS if name not in IMAGE_NAMES]

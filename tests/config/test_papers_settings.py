@@ -2,8 +2,9 @@
 
 import pytest
 
-from drqv2_torchrl.config.compose import flatten, load_config
-from drqv2_torchrl.config.tasks import _TABLE, TIERS
+from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.config.schema import flatten
+from drqv2_torchrl.config.tasks import _TABLE, TIERS, built_in
 
 EASY, MEDIUM, HARD = (1_000_000, 100_000), (3_000_000, 500_000), (30_000_000, 2_000_000)
 WALKER = {"agent.batch_size": 512, "agent.nstep": 1}
@@ -62,19 +63,16 @@ DRQV2 = SHARED | {
     "agent.lr": 1e-4,
     "agent.random_steps": 2000,
     "agent.update_every_steps": 2,
-    "agent.actor_every_updates": 1,
-    "agent.views": 1,
+    "agent._target_": "drqv2_torchrl.agents.DrQv2",
     "agent.center_pixels": True,
     "agent.trunk_tanh": True,
     "agent.trunk_tau": 0.01,
-    "agent.target_encoder": False,
     "agent.noise.start": 1.0,
     "agent.noise.end": 0.1,
     "agent.noise.clip": 0.3,
 }
 PIXEL_SAC = SHARED | {
     "replay.capacity": 100_000,
-    "agent.base": "sac",
     "agent.nstep": 1,
     "agent.batch_size": 128,
     "agent.lr": 1e-3,
@@ -82,18 +80,22 @@ PIXEL_SAC = SHARED | {
     "agent.update_every_steps": 1,
     "agent.actor_every_updates": 2,
     "agent.center_pixels": False,
-    "agent.target_encoder": True,
     "agent.temperature.initial": 0.1,
 }
+RAD = {
+    "aug": ["crop"],
+    "agent.trunk_tanh": False,
+    "agent.trunk_tau": 0.05,
+    "agent.temperature.lr": 1e-4,
+    "agent.temperature.beta1": 0.5,
+}
 SAC_AGENTS = {
-    "rad_sac": {
-        "aug": ["crop"],
-        "agent.views": 1,
-        "agent.trunk_tanh": False,
-        "agent.trunk_tau": 0.05,
-        "agent.temperature.lr": 1e-4,
-        "agent.temperature.beta1": 0.5,
-    },
+    "rad_sac": RAD,
+    "curl": RAD | {"agent.encoder_lr": 1e-3},
+    "sac_ae": RAD
+    | {"aug": [], "replay.capacity": 1_000_000, "agent.trunk_tanh": True}
+    | {"agent.encoder_lr": 1e-3, "agent.decoder_lr": 1e-3}
+    | {"agent.code_penalty": 1e-6, "agent.decoder_weight_decay": 1e-7},
     "drq": {
         "aug": ["shift"],
         "agent.views": 2,
@@ -138,11 +140,13 @@ def test_the_tiers_hold_exactly_the_papers_tasks():
 
 @pytest.mark.parametrize(("task", "repeat"), SAC_ACTION_REPEATS.items())
 @pytest.mark.parametrize("agent", SAC_AGENTS)
-def test_rad_and_drq(agent, task, repeat):
+def test_the_sac_agents(agent, task, repeat):
     expected = PIXEL_SAC | SAC_AGENTS[agent]
     expected |= {"action_repeat": repeat, "train.seed_frames": 1000 * repeat}
     if (agent, task) == ("rad_sac", "cheetah_run"):
         expected["agent.lr"] = 2e-4
+    if (agent, task) == ("curl", "cheetah_run"):
+        expected |= {"agent.lr": 2e-4, "agent.encoder_lr": 2e-4}
     assert_resolves_to(f"env={task} agent={agent}", expected)
 
 
@@ -166,10 +170,21 @@ def test_the_command_line_beats_the_task_which_beats_the_agent(overrides, expect
 
 
 def test_sac_as_the_base_changes_nothing_else():
-    assert resolved("agent.base=sac") == resolved() | {"agent.base": "sac"}
+    kept = {key: value for key, value in resolved().items() if not key.startswith("agent.noise.")}
+    temperature = {"initial": 0.1, "lr": 1e-4, "beta1": 0.9}
+    own = flatten({"agent": {"base": "sac", "temperature": temperature}})
+    assert resolved("agent.base=sac") == kept | own
 
 
-@pytest.mark.parametrize("agent", ["drqv2", "drq", "rad_sac", "rad_ppo"])
+@pytest.mark.parametrize("agent", built_in("agent"))
+def test_an_agent_has_no_keys_that_it_ignores(agent):
+    sections = {key.split(".")[1] for key in resolved(f"agent={agent}") if "agent." in key}
+    assert ("noise" in sections) == ("base" in sections) == (agent == "drqv2")
+    assert ("temperature" in sections) == (agent in SAC_AGENTS)
+    assert ("views" in sections) == (agent == "drq")
+
+
+@pytest.mark.parametrize("agent", built_in("agent"))
 def test_a_new_exception_reaches_every_agent(agent, monkeypatch):
     settings = {"lr": 0.5, "batch_size": 7, "feature_dim": 8, "nstep": 9, "replay_capacity": 99}
     monkeypatch.setitem(_TABLE, "exceptions", [{"tasks": ["fish_swim"], "settings": settings}])

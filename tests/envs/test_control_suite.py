@@ -9,13 +9,12 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from torchrl.envs import check_env_specs
+from torchrl.envs import CatFrames, DMControlEnv, PendulumEnv, TransformedEnv, check_env_specs
 
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.tasks import TIERS
-from drqv2_torchrl.envs import make_env
+from drqv2_torchrl.envs import ActionRepeat, Render, make_env, opengl
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware import gl
 
 CHEAP = {"render": "plain", "image_size": 32}
 
@@ -31,7 +30,7 @@ def opened(task, perturb=(), **settings):
 
 
 def dm_control(module):
-    gl.prepare_import(needs_renderer=True)
+    opengl.prepare_import(needs_renderer=True)
     with warnings.catch_warnings():
         return importlib.import_module(f"dm_control.{module}")
 
@@ -50,7 +49,7 @@ def episode(env, seed, steps):
 
 
 def physics_of(env):
-    return env.simulator._env.physics
+    return env.base_env._env.physics
 
 
 @pytest.mark.parametrize(
@@ -84,6 +83,38 @@ def test_pixels_and_rewards_equal_dm_controls_own(task, camera):
 
 
 @pytest.mark.parametrize("task", ["cartpole_swingup", "reach_duplo"])
+def test_it_is_torchrls_environment_under_three_transforms(task):
+    with opened(task, **CHEAP) as env:
+        assert isinstance(env, TransformedEnv) and isinstance(env.base_env, DMControlEnv)
+        assert [type(each) for each in env.transform] == [ActionRepeat, Render, CatFrames]
+
+
+def test_the_transforms_give_the_same_on_a_stock_environment():
+    with opened("cartpole_swingup", image_size=32) as env:
+        ours = episode(env, seed=0, steps=3)
+    stock = DMControlEnv("cartpole", "swingup")
+    with closing(TransformedEnv(stock, ActionRepeat(2))) as env:
+        env.append_transform(Render(lambda size: stock.physics.render(size, size, 0), 32))
+        stock.task.random.seed(0)
+        actions = iter(ours["action"].double())
+        theirs = env.rollout(3, lambda now: now.set("action", next(actions)), trust_policy=True)
+    stock.physics.free()
+    assert torch.equal(theirs["next", "pixels"], ours["next", "pixels"][:, -3:])
+    torch.testing.assert_close(theirs["next", "reward"], ours["next", "reward"])
+
+
+def test_a_repeat_hands_on_the_state_of_an_environment_that_keeps_none():
+    def played(frames, steps):
+        env = TransformedEnv(PendulumEnv(), ActionRepeat(frames))
+        env.set_seed(0)
+        return env.rollout(steps, lambda now: now.set("action", torch.ones(1)), trust_policy=True)
+
+    singly, repeated = played(1, 6)["next"], played(3, 2)["next"]
+    torch.testing.assert_close(repeated["th"], singly["th"][2::3])
+    torch.testing.assert_close(repeated["reward"], singly["reward"].view(2, 3, 1).sum(1))
+
+
+@pytest.mark.parametrize("task", ["cartpole_swingup", "reach_duplo"])
 def test_a_step_renders_once(task):
     with opened(task, action_repeat=4, **CHEAP) as env:
         current = env.reset()
@@ -104,9 +135,9 @@ def test_a_step_renders_once(task):
 )
 def test_a_repeat_stops_at_the_time_limit_which_is_no_termination(task, limit, frames, steps):
     with opened(task, obs="state", action_repeat=30, episode_frames=limit) as env:
-        env.simulator.step = mock.Mock(wraps=env.simulator.step)
+        env.base_env.play = mock.Mock(wraps=env.base_env.play)
         played = episode(env, seed=0, steps=100)["next"]
-        assert env.simulator.step.call_count == frames
+        assert env.base_env.play.call_count == frames
     assert played["truncated"][:, 0].tolist() == [False] * (steps - 1) + [True]
     assert not played["terminated"].any()
 

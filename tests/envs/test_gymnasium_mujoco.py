@@ -33,7 +33,7 @@ def opened(name):
 
 
 def inner(env):
-    return env.base_env.simulator._env.unwrapped
+    return env.base_env._env.unwrapped
 
 
 def share_of_the_robot(name, metres):

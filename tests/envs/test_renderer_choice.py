@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from drqv2_torchrl.envs import opengl
+from drqv2_torchrl.envs.gl_probe import EglDevice, choose_device
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware import gl
-from drqv2_torchrl.hardware.gl_probe import EglDevice, choose_device
 
 RENDER = """
 import os
@@ -31,7 +31,7 @@ def headless(monkeypatch):
     environment = {name: value for name, value in os.environ.items() if name not in CHOICES}
     monkeypatch.setattr(os, "environ", environment)
     # Other tests' choice stays in the cache.
-    monkeypatch.setattr(gl, "select_renderer", gl.select_renderer.__wrapped__)
+    monkeypatch.setattr(opengl, "select_renderer", opengl.select_renderer.__wrapped__)
 
 
 def backend_after(imports="", script=RENDER):
@@ -61,16 +61,16 @@ def test_osmesa_is_honoured_in_both_import_orders(imports):
 def test_a_back_end_that_does_not_work_is_named_and_not_replaced():
     os.environ["MUJOCO_GL"] = "glfw"  # it needs a display
     with pytest.raises(UserError, match="MUJOCO_GL=glfw gives no working OpenGL"):
-        gl.select_renderer()
+        opengl.select_renderer()
 
 
 def test_without_any_back_end_pixels_get_one_message_and_states_go_on(monkeypatch):
-    monkeypatch.setattr(gl, "_probe", lambda *arguments: None)
+    monkeypatch.setattr(opengl, "_probe", lambda *arguments: None)
     with pytest.raises(
         UserError, match=r"no OpenGL back end works.*\n.*apt install.*conda install"
     ):
-        gl.prepare_import(needs_renderer=True)
-    gl.prepare_import(needs_renderer=False)
+        opengl.prepare_import(needs_renderer=True)
+    opengl.prepare_import(needs_renderer=False)
     assert os.environ["MUJOCO_GL"] == "off"
 
 
@@ -78,8 +78,8 @@ def test_a_broken_back_end_gives_way_to_the_next(monkeypatch):
     def probe(variables, cuda_index):
         return {"renderer": "soft", "variables": {}} if variables["MUJOCO_GL"] == "osmesa" else None
 
-    monkeypatch.setattr(gl, "_probe", probe)
-    assert gl.select_renderer() == "soft through osmesa"
+    monkeypatch.setattr(opengl, "_probe", probe)
+    assert opengl.select_renderer() == "soft through osmesa"
     assert os.environ["MUJOCO_GL"] == "osmesa"
 
 
@@ -89,13 +89,13 @@ def test_nvidias_driver_comes_first_and_renders_on_the_training_card(monkeypatch
     vendor.touch()
     for name in [name for name in os.environ if name.startswith("__EGL_VENDOR")]:
         del os.environ[name]
-    monkeypatch.setattr(gl, "_EGL_VENDOR_FOLDERS", [tmp_path])
+    monkeypatch.setattr(opengl, "_EGL_VENDOR_FOLDERS", [tmp_path])
     monkeypatch.setattr(
-        gl,
+        opengl,
         "_probe",
         lambda _, card: {"renderer": "", "variables": {"MUJOCO_EGL_DEVICE_ID": str(card)}},
     )
-    gl.select_renderer(2)
+    opengl.select_renderer(2)
     assert os.environ["__EGL_VENDOR_LIBRARY_FILENAMES"] == str(vendor)
     assert os.environ["MUJOCO_EGL_DEVICE_ID"] == "2"
 
@@ -129,8 +129,8 @@ def test_without_a_match_or_a_software_device_egl_gives_way():
 
 def test_a_card_chosen_for_another_run_is_not_taken_for_the_users_choice(monkeypatch):
     os.environ.update(MUJOCO_EGL_DEVICE_ID="3", DRQV2_EGL_DEVICE_ID="3")
-    monkeypatch.setattr(gl, "_probe", lambda *_: {"renderer": "", "variables": {}})
-    gl.select_renderer()
+    monkeypatch.setattr(opengl, "_probe", lambda *_: {"renderer": "", "variables": {}})
+    opengl.select_renderer()
     assert "MUJOCO_EGL_DEVICE_ID" not in os.environ
 
 

@@ -29,6 +29,8 @@ class Expected(NamedTuple):
     next_stack: list[int]
     reward: float
     discount: float
+    stacks: list[list[int]]
+    actions: list[int]
 
 
 class Played:
@@ -56,24 +58,26 @@ class Played:
 
         action = column("action").float()[..., None]
         flags = {name: column(name)[..., None] for name in ("done", "terminated", "diverged")}
-        following = {"pixels": _images(column("next")), "reward": _reward(action), **flags}
-        entries = {"pixels": _images(column("now")), "action": torch.cat([action, -action], -1)}
+        following = {"pixels": images(column("next")), "reward": reward_of(action), **flags}
+        entries = {"pixels": images(column("now")), "action": torch.cat([action, -action], -1)}
         self.transitions = TensorDict(entries | {"next": following}, action.shape[:2])
 
-    def make_buffer(self, capacity, **options):
+    def make_buffer(self, capacity, nstep=None, **options):
+        """With a smaller `nstep`, the oracle's windows are its sequences."""
         renders = torch.zeros(capacity, 3, 1, 2, dtype=torch.uint8)
-        storage = WindowStorage(renders, 2, self.frame_stack, self.nstep, GAMMA)
+        sizes = self.frame_stack, nstep or self.nstep
+        storage = WindowStorage(renders, 2, *sizes, GAMMA, horizon=self.nstep)
         return make_replay_buffer(storage, **options)
 
     def check(self, batch):
         """Assert that every window in `batch` is the oracle's, and return their actions."""
         actions = batch["action"][:, 0].long().tolist()
         if actions:
-            stack, action, next_stack, reward, discount = zip(
+            stack, action, next_stack, reward, discount, *_ = zip(
                 *(self.windows[action] for action in actions), strict=True
             )
-            assert torch.equal(batch["pixels"], _images(torch.tensor(stack)))
-            assert torch.equal(batch["next", "pixels"], _images(torch.tensor(next_stack)))
+            assert torch.equal(batch["pixels"], images(torch.tensor(stack)))
+            assert torch.equal(batch["next", "pixels"], images(torch.tensor(next_stack)))
             assert batch["action"].tolist() == [[each, -each] for each in action]
             assert batch["next", "reward"][:, 0].tolist() == pytest.approx(reward)
             assert batch["next", "discount"][:, 0].tolist() == pytest.approx(discount)
@@ -104,8 +108,10 @@ class Played:
                     self._stack(frames, start),
                     frames[start + 1],
                     self._stack(frames, end),
-                    sum(GAMMA**i * _reward(x) for i, x in enumerate(frames[start + 1 : end + 1])),
+                    sum(GAMMA**i * reward_of(x) for i, x in enumerate(frames[start + 1 : end + 1])),
                     0.0 if end == length and ending == "terminated" else GAMMA ** (end - start),
+                    [self._stack(frames, time) for time in range(start, end + 1)],
+                    frames[start + 1 : end + 1],
                 )
 
 
@@ -113,11 +119,11 @@ def everything(buffer):
     return buffer.storage.get(torch.arange(len(buffer)))
 
 
-def _reward(action):
+def reward_of(action):
     return action * action + 1
 
 
-def _images(numbers):
+def images(numbers):
     """From `[..., stack]` numbers to `[..., 3 * stack, 1, 2]` images with unlike channels."""
     values = (3 * numbers[..., None] + torch.arange(3)).flatten(-2)
     return torch.stack([values // 256, values % 256], dim=-1).unsqueeze(-2).to(torch.uint8)

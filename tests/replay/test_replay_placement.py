@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.hardware.memory import Neighbours, available_ram
-from drqv2_torchrl.replay.placement import allocate
+from drqv2_torchrl.replay.memory import allocate
+from drqv2_torchrl.system.machine import Neighbours, available_ram
 
 GB = 10**9
 SHAPE = (2400, 3, 84, 84)  # 51 MB, just more than always goes to RAM
@@ -16,7 +16,7 @@ SHAPE = (2400, 3, 84, 84)  # 51 MB, just more than always goes to RAM
 @pytest.fixture
 def place(monkeypatch, tmp_path):
     def place(choice, ram, disk, shape=SHAPE, workers=0, device="cpu", runs=1):
-        monkeypatch.setattr("drqv2_torchrl.replay.placement.available_ram", lambda: ram * GB)
+        monkeypatch.setattr("drqv2_torchrl.replay.memory.available_ram", lambda: ram * GB)
         monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=disk * GB))
         neighbours = Neighbours(runs, runs, workers)
         return allocate(shape, torch.uint8, choice, torch.device(device), tmp_path, neighbours)

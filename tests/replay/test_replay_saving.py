@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numbered_episodes import Played, everything, scripts, seeded
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.replay.ring import remove_unused_segments
-from drqv2_torchrl.storage.tensor_files import TensorFolder
+from drqv2_torchrl.replay.memory import remove_unused_segments
+from drqv2_torchrl.system.tensor_files import TensorFolder
 
 
 def by_dumps(source, target, folder):
@@ -60,7 +60,7 @@ def test_a_wrapped_replay_loads_into_another_capacity(copy, capacity, tmp_path):
 
 
 def test_saving_writes_only_new_rows_and_older_saves_stay_loadable(tmp_path, monkeypatch):
-    monkeypatch.setattr("drqv2_torchrl.replay.ring._SEGMENT_BYTES", 24)  # four renders
+    monkeypatch.setattr("drqv2_torchrl.replay.memory._SEGMENT_BYTES", 24)  # four renders
     played = Played([[None] * 60], nstep=3)
     folder = TensorFolder(tmp_path)
     buffer, saves, written = played.make_buffer(25), [], {}

@@ -11,11 +11,11 @@ from numbered_episodes import GAMMA, Played, everything, scripts, seeded
 from scipy.stats import chisquare
 from torchrl.collectors import Collector
 
-from benchmarks.plain_agents import shift
 from drqv2_torchrl.augmentations import RandomShift
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
+from tests.reference.drqv2 import shift
 
 each_n = pytest.mark.parametrize("nstep", [1, 3, 5])
 

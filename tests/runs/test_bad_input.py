@@ -14,9 +14,9 @@ from tiny_runs import command, contents, latest_state, outcome, rows, run, start
 
 from drqv2_torchrl import cli
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.loop.trainer import Trainer
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.train import Trainer
 
 
 @pytest.fixture
@@ -50,12 +50,16 @@ def finished(finished_original, tmp_path):
     ("arguments", "cause"),
     [
         ("env=cheetah_rnu", "Nearest: cheetah_run"),
-        ("agent=drqv3", "agent=drqv3 is unknown; choose from drq, drqv2"),
+        ("agent=drqv3", "agent=drqv3 is unknown; choose from curl, drq, drqv2"),
         ("agent.lrr=1", "unknown key agent.lrr; did you mean agent.lr?"),
         ("+train.frams=1", "unknown key train.frams; did you mean train.frames?"),
         ("batch_size=1", "did you mean agent.batch_size?"),
         ("task=cheetah_run", "did you mean env?"),
         ("agent=rad_ppo agent.nstep=1", "agent.nstep is a setting of another agent"),
+        ("agent=drq agent.noise.steps=5", "agent.noise.steps is a setting of another agent"),
+        ("agent.base=td3", "agent.base=td3: expected ddpg or sac"),
+        ("agent=curl obs=state", "needs obs=pixels"),
+        ("agent=sac_ae obs=state", "needs obs=pixels"),
         ("agent.name=rad_sac", "choose the agent with agent=rad_sac"),
         ("cheetah_run", "settings are key=value"),
         ("env=cheetah_run,walker_run", "add -m"),
@@ -91,7 +95,12 @@ def test_bad_settings_are_refused_before_anything_is_written(refusal, tmp_path, 
 
 @pytest.mark.parametrize(
     ("override", "name"),
-    [("agent.nstep=2", "agent.nstep"), ("env=cheetah_run", "env"), ("agent=drq", "agent.name")],
+    [
+        ("agent.nstep=2", "agent.nstep"),
+        ("env=cheetah_run", "env"),
+        ("agent=drq", "agent.name"),
+        ("agent.base=sac", "agent.base"),
+    ],
 )
 def test_a_stored_run_keeps_its_settings(refusal, finished, override, name):
     before = contents(finished)

@@ -13,7 +13,7 @@ from tiny_runs import contents, outcome, rows, run, tiny
 from drqv2_torchrl import cli, load_policy
 from drqv2_torchrl.config.tasks import compression_ratio
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.loop.progress import Progress
+from drqv2_torchrl.system.terminal import Progress
 
 DAMAGES = int(os.environ.get("DAMAGES", 12))
 SETTINGS = tiny(

@@ -10,15 +10,15 @@ import yaml
 from tiny_runs import contents, latest_state, learned, rows
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.agents import AgentContext, make_agent
+from drqv2_torchrl.agents import Workplace, make_agent
 from drqv2_torchrl.analysis import iqm
-from drqv2_torchrl.analysis.formats import read_run_config
-from drqv2_torchrl.commands.train import train
+from drqv2_torchrl.analysis.sources import read_run_config
 from drqv2_torchrl.config.compose import load_config
-from drqv2_torchrl.config.method import with_overrides
-from drqv2_torchrl.hardware.device import choose_compute
+from drqv2_torchrl.config.method import default_name, with_overrides
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.system.device import choose_compute
+from drqv2_torchrl.train import train
 
 STORED = Path(__file__).with_name("format_1")
 AGENTS = ["drqv2", "rad_sac", "rad_ppo"]
@@ -32,13 +32,14 @@ def fingerprint(folder):
         blank = policy.blank_observations(1)
         pattern = (torch.arange(blank.numel()) * 7 % 256).byte().view_as(blank)
         found[which] = policy(pattern).item()
-    agent = make_agent(AgentContext(policy.config, policy.shape, choose_compute("cpu", "float32")))
+    agent = make_agent(policy.config, policy.shape)
+    agent.prepare(Workplace(choose_compute("cpu", "float32")))
     checkpoints = Checkpoints(RunFolder(folder))
     agent.load(latest_state(folder)["agent"], checkpoints.replay)
-    state = agent.learner.state_dict()
+    optimisers = [each for each in vars(agent).values() if isinstance(each, torch.optim.Adam)]
     parts = {
-        "networks": state["networks"].values(),
-        "adam": [moment for moments in state["adam"].values() for moment in moments.values()],
+        "networks": [*agent.parameters(), *agent.buffers()],
+        "adam": [m for each in optimisers for state in each.state.values() for m in state.values()],
     }
     if hasattr(agent, "replay"):
         parts |= {str(key): [value] for key, value in agent.replay.storage[:].items(True, True)}
@@ -123,3 +124,35 @@ def test_the_analysis_reads_it(capsys):
     scores = sorted(method["iqm"] for method in json.loads(capsys.readouterr().out))
     last = sorted(float(rows(STORED / agent, "eval")[-1]["episode_return"]) for agent in AGENTS)
     assert scores == pytest.approx(last, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["ddpg", "sac"])
+def test_flags_that_no_agent_has_any_more_go_on_as_they_did(tmp_path, name):
+    """`continued.csv` is the train.csv that release 0.2.0 wrote on resuming the run."""
+    stored = STORED.with_name("format_1_flags") / name
+    folder = extend(shutil.copytree(stored, tmp_path / name), 200)
+    assert len(rows(stored)) == 2 and load_policy(folder).frame == 200
+    for found, expected in zip(rows(folder), rows(stored, "continued"), strict=True):
+        assert list(found) == list(expected)
+        numbers = ([*map(float, row.values())] for row in (found, expected))
+        assert next(numbers) == pytest.approx(next(numbers), rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "name"),
+    [
+        ("env=walker_walk agent.base=sac", "walker_walk_drqv2_fd373706_seed1"),
+        (
+            "preset=quick agent.tau=0.1 agent.reward_scale=2",
+            "cartpole_swingup_drqv2_quick_24b08cba_seed1",
+        ),
+        ("agent=drq agent.views=3 aug=none", "cartpole_swingup_drq_eeee29b1_seed1"),
+        ("agent=rad_sac obs=state preset=quick", "cartpole_swingup_rad_sac_state_quick_seed1"),
+        (
+            "agent=rad_ppo preset=quick agent.epochs=2",
+            "cartpole_swingup_rad_ppo_quick_ab0915e9_seed1",
+        ),
+    ],
+)
+def test_a_command_still_leads_to_the_folder_that_it_had(overrides, name):
+    assert default_name(load_config(overrides.split())) == name

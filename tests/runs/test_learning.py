@@ -17,6 +17,8 @@ AGENTS = {
     "drqv2": f"{OFF_POLICY} agent.update_every_steps=1 agent.noise.steps=1000",
     "drq": OFF_POLICY,
     "rad_sac": OFF_POLICY,
+    "curl": OFF_POLICY,
+    "sac_ae": OFF_POLICY,
     "rad_ppo": "agent.rollout_steps=256 agent.reward_scale=1 agent.epochs=5 train.frames=8000",
 }
 

@@ -13,10 +13,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.hardware.signals import Interrupted, stop_requests
-from drqv2_torchrl.loop.progress import Progress
+from drqv2_torchrl.system.processes import Interrupted, stop_requests
+from drqv2_torchrl.system.terminal import Progress
 
-AGENTS = ["drqv2", "drq", "rad_sac", "rad_ppo"]
+AGENTS = ["drqv2", "drq", "curl", "sac_ae", "rad_ppo"]
 KILLS = int(os.environ.get("KILLS", 2))
 
 

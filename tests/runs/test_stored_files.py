@@ -12,10 +12,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drqv2_torchrl.storage import locks
-from drqv2_torchrl.storage.format import UnusableFileError
-from drqv2_torchrl.storage.locks import LockedError, locked
-from drqv2_torchrl.storage.tensor_files import TensorFolder
+from drqv2_torchrl.system import files
+from drqv2_torchrl.system.files import LockedError, UnusableFileError, locked
+from drqv2_torchrl.system.tensor_files import TensorFolder
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -78,8 +77,8 @@ def test_without_locks_a_live_holder_keeps_others_out_and_a_dead_one_does_not(
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(fcntl, "lockf", unsupported)
-    monkeypatch.setattr(locks, "_SECONDS_BETWEEN_BEATS", 0.02)
-    monkeypatch.setattr(locks, "_BEATS_TO_AWAIT", 50)
+    monkeypatch.setattr(files, "_SECONDS_BETWEEN_BEATS", 0.02)
+    monkeypatch.setattr(files, "_BEATS_TO_AWAIT", 50)
     (tmp_path / "lock").write_text("left by a killed job")
     with locked(tmp_path / "lock"), pytest.raises(LockedError), locked(tmp_path / "lock"):
         pass

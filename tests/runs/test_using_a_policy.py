@@ -12,10 +12,10 @@ import torch
 from tiny_runs import command, rows, run, tiny
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.commands.evaluate import evaluate, summarise
-from drqv2_torchrl.commands.export import export
 from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.evaluate import evaluate, summarise
 from drqv2_torchrl.evaluation.player import Player
+from drqv2_torchrl.export import export
 
 WITHOUT_THE_PACKAGE = """
 import sys
@@ -103,7 +103,7 @@ def test_another_seed_plays_other_episodes_of_the_same_task_and_keeps_earlier_sc
     stiffnesses, close = set(), Player.close
 
     def note_and_close(player):
-        stiffnesses.add(tuple(player._env.base_env.simulator._env.physics.model.jnt_stiffness))
+        stiffnesses.add(tuple(player._env.base_env._env.physics.model.jnt_stiffness))
         close(player)
 
     monkeypatch.setattr(Player, "close", note_and_close)
@@ -121,9 +121,9 @@ def test_the_interval_is_students():
 
 
 def test_a_diverged_episode_is_counted_and_reset(tmp_path, monkeypatch):
-    from drqv2_torchrl.hardware import gl
+    from drqv2_torchrl.envs import opengl
 
-    gl.prepare_import(needs_renderer=True)
+    opengl.prepare_import(needs_renderer=True)
     from drqv2_torchrl.envs.control_suite import ControlSuite
 
     step, frames = ControlSuite.step, iter(range(10**6))

@@ -8,7 +8,7 @@ import wandb
 from tiny_runs import command, rows, run, tiny
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.loop.progress import Progress
+from drqv2_torchrl.system.terminal import Progress
 
 SETTINGS = tiny("drqv2", "log.wandb_project=test", "train.frames=100", "eval.episodes=0")
 

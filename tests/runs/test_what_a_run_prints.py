@@ -12,7 +12,7 @@ import pytest
 from machine import wait_until
 from tiny_runs import learned, rows, run, start, tiny
 
-from drqv2_torchrl.loop.progress import Progress
+from drqv2_torchrl.system.terminal import Progress
 
 
 def test_the_bar_fits_80_columns_at_the_largest_budget(monkeypatch):

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from machine import assert_ended, wait_until
 
-from drqv2_torchrl.hardware.cores import physical_cores
+from drqv2_torchrl.system.machine import physical_cores
 
 ROOT = Path(__file__).parents[2]
 TINY = [
@@ -64,7 +64,7 @@ class Sweep:
         found = {}
         for process in self.process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if "drqv2_torchrl.sweeps.child" in (command := process.cmdline()):
+                if "drqv2_torchrl.sweeps.process" in (command := process.cmdline()):
                     found[int(command[-1].rpartition("seed")[2])] = process
         return found
 

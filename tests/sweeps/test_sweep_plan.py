@@ -6,21 +6,19 @@ import pytest
 from hydra.errors import HydraException
 from tiny_runs import tiny
 
-from drqv2_torchrl.commands.train import train
-from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.config.compose import load_config, with_path_as_text
 from drqv2_torchrl.config.method import default_name
 from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.path_arguments import with_path_as_text
 from drqv2_torchrl.runs.folder import RunFolder
-from drqv2_torchrl.sweeps.checks import check_runnable
 from drqv2_torchrl.sweeps.job import Job
-from drqv2_torchrl.sweeps.launch import config_loader
-from drqv2_torchrl.sweeps.plan import plan_sweep
+from drqv2_torchrl.sweeps.launch import sweep_loader
+from drqv2_torchrl.sweeps.plan import check_runnable, plan_sweep
+from drqv2_torchrl.train import train
 
 
 def plan(*arguments):
-    return plan_sweep(config_loader(), list(map(with_path_as_text, arguments)))
+    return plan_sweep(sweep_loader(), list(map(with_path_as_text, arguments)))
 
 
 def configs(*arguments):
@@ -72,7 +70,7 @@ def test_the_command_line_beats_a_named_sweep():
 def test_a_users_own_named_sweep(tmp_path):
     (tmp_path / "sweep").mkdir()
     (tmp_path / "sweep/mine.yaml").write_text("# @package hydra.sweeper.params\nseed: 4,7\n")
-    jobs = plan_sweep(config_loader(str(tmp_path)), ["sweep=mine"]).jobs
+    jobs = plan_sweep(sweep_loader(str(tmp_path)), ["sweep=mine"]).jobs
     assert [job.config.seed for job in jobs] == [4, 7]
 
 
@@ -126,7 +124,7 @@ def test_slurm_requeues_and_asks_for_a_gpu_unless_told_otherwise():
 
 
 def test_finished_holds_only_for_the_same_settings_and_while_the_results_are_there(tmp_path):
-    short, long = (Job("run", tmp_path, c, []) for c in configs("train.frames=100,200"))
+    short, long = (Job.of("run", tmp_path, c, []) for c in configs("train.frames=100,200"))
     for name in ("config.yaml", "train.csv", "eval.csv"):
         (tmp_path / name).touch()
     short.record("finished")
@@ -137,7 +135,7 @@ def test_finished_holds_only_for_the_same_settings_and_while_the_results_are_the
 
 @pytest.mark.parametrize("text", ["my notes", "[1]", '{"status": "finished"}'])
 def test_an_outcome_file_of_the_users_is_neither_believed_nor_lost(tmp_path, text):
-    job = Job("run", tmp_path, load_config([]), [])
+    job = Job.of("run", tmp_path, load_config([]), [])
     (tmp_path / "outcome.json").write_text(text)
     assert job.status == "unfinished"
     job.forget_outcome()

@@ -5,9 +5,9 @@ import torch
 from omegaconf import OmegaConf
 
 from drqv2_torchrl.config.compose import load_config
-from drqv2_torchrl.hardware.cores import physical_cores
-from drqv2_torchrl.sweeps import local
-from drqv2_torchrl.sweeps.shares import Share, share_out
+from drqv2_torchrl.sweeps import launchers
+from drqv2_torchrl.sweeps.job import Share, share_out
+from drqv2_torchrl.system.machine import physical_cores
 
 EIGHT_CORES = [[core, core + 8] for core in range(8)]
 
@@ -68,8 +68,8 @@ def test_hyperthreads_stay_together_within_the_affinity(tmp_path, monkeypatch):
 )
 def test_joblib_runs_as_many_jobs_as_there_are_shares(n_jobs, gpus, job_count, cards, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(local, "physical_cores", lambda: EIGHT_CORES)
+    monkeypatch.setattr(launchers, "physical_cores", lambda: EIGHT_CORES)
     launcher = OmegaConf.create({"n_jobs": n_jobs})
-    with local.local_task([None] * job_count, launcher) as task:
+    with launchers.local_task([None] * job_count, launcher) as task:
         assert [share.gpu for share in task.shares] == cards
     assert launcher.n_jobs == len(cards)

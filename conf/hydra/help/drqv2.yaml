@@ -6,7 +6,8 @@ template: |-
   Train DrQ-v2, DrQ or RAD on the DeepMind Control Suite. Settings are key=value.
 
     drqv2 env=cartpole_balance preset=quick    learn on a laptop in minutes
-    drqv2 env=cheetah_run agent=rad_sac        agents: drqv2, drq, rad_sac, rad_ppo
+    drqv2 env=cheetah_run agent=rad_sac        or drqv2, drq, rad_ppo, curl, sac_ae
+    drqv2 --config-dir conf agent=NAME         your own method; see docs/methods.md
     drqv2 resume=RUN_DIR                       continue a run
     drqv2 mode=eval run_dir=RUN_DIR            score its policy; mode=export saves it
     drqv2 -m env=walker_run seed=1,2,3         a sweep; --cfg job lists its runs

@@ -1,0 +1,343 @@
+"""DrQ-v2 (Yarats, Fergus, Lazaric and Pinto; arXiv 2107.09645): networks, loss and update.
+
+It is DDPG with twin critics on a shared encoder. The replay hands it n-step transitions whose two
+observations are already shifted at random.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor, nn
+from torchrl.objectives import LossModule
+
+from drqv2_torchrl.agents.base import Agent, Entries, adam
+from drqv2_torchrl.agents.kernels import Float32Linear, NarrowLinear, channels_last, convolve
+from drqv2_torchrl.agents.off_policy import OffPolicyAgent
+from drqv2_torchrl.config.schema import AgentSettings, Fraction, Section
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.keys import ACTION, DISCOUNT, PIXELS, REWARD
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+CHANNELS, KERNEL = 32, 3
+
+
+# Settings. Their values are in conf/agent/drqv2.yaml.
+
+
+class NetworkSettings(AgentSettings):
+    lr: PositiveFloat
+    conv_strides: Annotated[list[PositiveInt], Field(min_length=1)]
+    center_pixels: bool
+    feature_dim: PositiveInt
+    trunk_tanh: bool
+    hidden_dim: PositiveInt
+
+
+class ActorCriticSettings(OffPolicyAgent.Settings, NetworkSettings):
+    tau: Fraction
+    trunk_tau: Fraction
+    saturation_penalty: NonNegativeFloat
+
+
+class Noise(Section):
+    start: NonNegativeFloat
+    end: NonNegativeFloat
+    steps: PositiveInt
+    clip: NonNegativeFloat
+
+    def std(self, step: int) -> float:
+        return self.start + (self.end - self.start) * min(step / self.steps, 1.0)
+
+
+# Networks. The other agents use them too.
+
+
+def orthogonal(layer: Any, gain: float = 1.0) -> Any:
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class PixelEncoder(nn.Module):
+    """Unpadded 3×3 convolutions with ReLUs on `x/255 - 0.5`, or on `x/255` without `center`."""
+
+    def __init__(
+        self, shape: Sequence[int], strides: Sequence[int] = (2, 1, 1, 1), center: bool = True
+    ) -> None:
+        super().__init__()
+        channels, *sides = shape
+        self.convs: Any = nn.ModuleList()
+        for stride in strides:
+            conv = orthogonal(nn.Conv2d(channels, CHANNELS, KERNEL, stride), math.sqrt(2))
+            self.convs.append(channels_last(conv))
+            channels, sides = CHANNELS, [(side - KERNEL) // stride + 1 for side in sides]
+        if min(sides) < 1:
+            raise ValueError(f"{shape[1]}×{shape[2]} images are too small for strides {strides}")
+        self.out_features = CHANNELS * math.prod(sides)
+        self.offset = 127.5 if center else 0.0
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return convolve(pixels, self.convs, self.offset)
+
+
+class Trunk(nn.Module):
+    """From the encoder's many features to a few normalised ones."""
+
+    def __init__(self, in_features: int, out_features: int, tanh: bool = True) -> None:
+        super().__init__()
+        self.linear = orthogonal(NarrowLinear(in_features, out_features))
+        self.norm = nn.LayerNorm(out_features)
+        self.tanh, self.out_features = tanh, out_features
+
+    def forward(self, features: Tensor) -> Tensor:
+        normalised = self.norm(self.linear(features))
+        return normalised.tanh() if self.tanh else normalised
+
+
+class NoTrunk(nn.Identity):
+    """States are few enough to be used as they are."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.out_features = features
+
+
+class MLP(nn.Module):
+    def __init__(self, in_features: int, hidden: int, out_features: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.first = orthogonal(nn.Linear(in_features, hidden))
+        self.second = orthogonal(nn.Linear(hidden, hidden))
+        self.output = orthogonal(Float32Linear(hidden, out_features), gain)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.output(self.second(self.first(inputs).relu_()).relu_())
+
+
+class Sample(NamedTuple):
+    action: Tensor
+    pre_tanh: Tensor
+    """The deterministic action before its tanh."""
+    log_prob: Any = None
+
+
+class NoisyActor(nn.Module):
+    """A deterministic policy, plus Gaussian noise whose `std` the caller schedules."""
+
+    std: Tensor
+
+    def __init__(
+        self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int, noise_clip: float = 0.3
+    ) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.head = MLP(trunk.out_features, hidden, action_dim)
+        self.noise_clip = noise_clip
+        self.register_buffer("std", torch.ones(()))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.head(self.trunk(features)).tanh()
+
+    def explore(self, features: Tensor) -> Tensor:
+        mean = self(features)
+        return (mean + self.std * torch.randn_like(mean)).clamp(-1, 1)
+
+    def sample(self, features: Tensor) -> Sample:
+        """An action for the losses: clipped noise, and a gradient straight through the clamp."""
+        pre_tanh = self.head(self.trunk(features))
+        noise = (self.std * torch.randn_like(pre_tanh)).clamp(-self.noise_clip, self.noise_clip)
+        noisy = pre_tanh.tanh() + noise
+        return Sample(noisy - noisy.detach() + noisy.detach().clamp(-1, 1), pre_tanh)
+
+
+class TwinCritic(nn.Module):
+    """Two Q heads on one trunk. Returns `[B, 2]`."""
+
+    def __init__(self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int) -> None:
+        super().__init__()
+        self.trunk = trunk
+        inputs = trunk.out_features + action_dim
+        self.heads = nn.ModuleList(MLP(inputs, hidden, 1) for _ in range(2))
+
+    def forward(self, features: Tensor, action: Tensor) -> Tensor:
+        inputs = torch.cat([self.trunk(features), action], dim=-1)
+        return torch.cat([head(inputs) for head in self.heads], dim=-1)
+
+
+class PixelNetworks(Agent):
+    """The encoder and the trunks, from `NetworkSettings`. States need neither."""
+
+    settings: NetworkSettings
+
+    def make_encoder(self) -> nn.Module:
+        if self.config.obs == "state":
+            return nn.Identity()
+        settings = self.settings
+        try:
+            return PixelEncoder(self.seen_shape, settings.conv_strides, settings.center_pixels)
+        except ValueError as error:
+            raise UserError(f"image_size={self.config.image_size}: {error}") from None
+
+    def make_trunk(self) -> Trunk | NoTrunk:
+        """The actor and the critic each have their own."""
+        if self.config.obs == "state":
+            return NoTrunk(self.feature_count)
+        return Trunk(self.feature_count, self.settings.feature_dim, self.settings.trunk_tanh)
+
+
+# The loss.
+
+
+class DrQv2Loss(LossModule):
+    """Twin-Q losses in the style of TD3, where only the critic trains the encoder.
+
+    Args:
+        saturation_penalty: the weight of the actor's squared output before its tanh. The paper
+            has none; at high learning rates it keeps the actor from sticking at its bounds.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        actor: Any,
+        critic: nn.Module,
+        *,
+        saturation_penalty: float = 0.0,
+        observation_key: str = PIXELS,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.actor, self.critic = encoder, actor, critic
+        self.target_critic = frozen_copy(critic)
+        self.saturation_penalty, self.observation_key = saturation_penalty, observation_key
+        self.in_keys = [observation_key, ACTION, ("next", observation_key), REWARD, DISCOUNT]
+
+    def forward(self, batch: TensorDictBase) -> TensorDict:
+        """All losses at once. The paper instead steps the critic before taking the actor's loss."""
+        entries, features = self.qvalue_loss(batch)
+        return TensorDict(entries | self.actor_loss(features), batch_size=())
+
+    def qvalue_loss(self, batch: TensorDictBase) -> tuple[Entries, Tensor]:
+        """`loss_qvalue` and diagnostics, and the features for the actor's loss."""
+        target = self.td_target(batch)
+        features = self.encoder(batch[self.observation_key])
+        return td_error(self.critic(features, batch[ACTION]), target), features.detach()
+
+    @torch.no_grad()
+    def td_target(self, batch: TensorDictBase) -> Tensor:
+        """Σ γⁱ r + γⁿ min Q̄(h', π(h') + ε), where the replay has summed the rewards."""
+        value = self.next_value(batch["next", self.observation_key])
+        return batch[REWARD] + batch[DISCOUNT] * value
+
+    def next_value(self, observations: Tensor) -> Tensor:
+        features = self.encoder(observations)
+        sample = self.actor.sample(features)
+        return self.value(self.target_critic(features, sample.action), sample)
+
+    def actor_loss(self, features: Tensor) -> Entries:
+        """−min Q(h, π(h) + ε), which reaches neither the encoder nor the critic."""
+        features = features.detach()
+        sample = self.actor.sample(features)
+        fixed = {name: weight.detach() for name, weight in self.critic.named_parameters()}
+        q = torch.func.functional_call(self.critic, fixed, (features, sample.action))
+        return {"loss_actor": -self.value(q, sample).mean(), **self.about_actor(sample)}
+
+    def value(self, q: Tensor, sample: Sample) -> Tensor:
+        return q.amin(-1, keepdim=True)
+
+    def about_actor(self, sample: Sample) -> Entries:
+        entries = {"saturated_share": saturated_share(sample.pre_tanh.tanh())}
+        if self.saturation_penalty:
+            entries["loss_saturation"] = self.saturation_penalty * sample.pre_tanh.square().mean()
+        return entries
+
+    def update_targets(self, tau: float, trunk_tau: float) -> None:
+        """Move the target critic's `trunk` by `trunk_tau`, and the rest of it by `tau`."""
+        soft_update(self.target_critic, self.critic, tau, trunk=trunk_tau)
+
+
+def td_error(q: Tensor, target: Tensor) -> Entries:
+    """The mean squared error over the batch, summed over the Q heads."""
+    loss = (q - target).square().sum() / len(target)
+    return {"loss_qvalue": loss, "q": q.detach().mean(), "target_q": target.mean()}
+
+
+def saturated_share(actions: Tensor) -> Tensor:
+    """Near 1, the actor is stuck at its bounds, where tanh passes no gradient."""
+    return (actions.detach().abs() > 0.99).float().mean()
+
+
+def frozen_copy(network: ModuleT) -> ModuleT:
+    return copy.deepcopy(network).requires_grad_(False)
+
+
+@torch.no_grad()
+def soft_update(target: nn.Module, online: nn.Module, tau: float, **tau_of_part: float) -> None:
+    by_rate: dict[float, list[tuple[Tensor, Tensor]]] = {}
+    for (name, old), new in zip(target.named_parameters(), online.parameters(), strict=True):
+        by_rate.setdefault(tau_of_part.get(name.partition(".")[0], tau), []).append((old, new))
+    for rate, pairs in by_rate.items():
+        torch._foreach_lerp_([old for old, _ in pairs], [new for _, new in pairs], rate)
+
+
+# The agent.
+
+
+class ActorCritic(OffPolicyAgent, PixelNetworks):
+    """DrQ-v2's update, for any actor and any loss like `DrQv2Loss`."""
+
+    settings: ActorCriticSettings
+    Loss: Any = DrQv2Loss
+    actor_needs: tuple[str, ...] = ("explore", "sample")
+    metric_names: tuple[str, ...] = (
+        "loss_qvalue",
+        "q",
+        "target_q",
+        "loss_actor",
+        "saturated_share",
+    )
+
+    def make_critic(self) -> nn.Module:
+        return TwinCritic(self.make_trunk(), self.settings.hidden_dim, self.action_dim)
+
+    def make_loss(self, **options: Any) -> Any:
+        options |= {"saturation_penalty": self.settings.saturation_penalty}
+        return self.Loss(self.encoder, self.actor, self.critic, observation_key=self.key, **options)
+
+    def setup(self) -> None:
+        self.critic = self.make_critic()
+        self.probe(
+            "critic", self.critic, self.blank_features(), self.blank_features(self.action_dim)
+        )
+        self.loss = self.make_loss()
+        critic_weights = [*self.encoder.parameters(), *self.critic.parameters()]
+        self.critic_optimiser = adam(critic_weights, self.settings.lr)
+        self.actor_optimiser = adam(self.actor.parameters(), self.settings.lr)
+
+    def update(self, batch: TensorDictBase) -> Any:
+        entries, features = self.loss.qvalue_loss(batch)
+        self.descend(self.critic_optimiser, entries)
+        self.descend(self.actor_optimiser, self.loss.actor_loss(features))
+        self.loss.update_targets(self.settings.tau, self.settings.trunk_tau)
+
+
+class DrQv2(ActorCritic):
+    """That update with a deterministic actor, whose noise falls linearly."""
+
+    class Settings(ActorCriticSettings):
+        base: Literal["ddpg"]
+        noise: Noise
+
+    settings: Settings
+    actor_needs = (*ActorCritic.actor_needs, "std")
+
+    def make_actor(self) -> nn.Module:
+        hidden, clip = self.settings.hidden_dim, self.settings.noise.clip
+        return NoisyActor(self.make_trunk(), hidden, self.action_dim, clip)
+
+    def schedule(self, step: int) -> None:
+        self.actor.std.fill_(self.settings.noise.std(step))

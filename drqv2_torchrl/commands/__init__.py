@@ -1,1 +1,0 @@
-"""From settings to objects: one module per `mode`."""

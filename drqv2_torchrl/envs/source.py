@@ -1,0 +1,144 @@
+"""What every source of frames is to the transforms above it: a TorchRL environment."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torchrl.data import Bounded, Categorical, Composite, Unbounded
+from torchrl.envs import EnvBase
+
+from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.keys import ACTION, STATE
+
+# Evaluation would never end in an environment with no limit of its own.
+_LIMIT_WHERE_UNKNOWN = 10_000
+_LARGEST_ACTION = 1e30
+_UNBATCHED = torch.Size()
+
+
+@dataclass(frozen=True)
+class EnvShape:
+    observation: list[int]
+    """Of a whole frame stack, before augmentation."""
+    action_low: list[float]
+    action_high: list[float]
+    episode_steps: int | None
+    """The length of a full episode, where it is known."""
+
+    @property
+    def action_dim(self) -> int:
+        return len(self.action_low)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the observations: images are bytes."""
+        return torch.uint8 if len(self.observation) > 1 else torch.float32
+
+    def blank(self, count: int) -> torch.Tensor:
+        return torch.zeros(count, *self.observation, dtype=self.dtype)
+
+
+class Outcome(NamedTuple):
+    reward: float
+    terminated: bool
+    truncated: bool
+    diverged: bool = False
+    """The physics blew up, so the episode cannot go on."""
+
+
+class FrameSource(EnvBase):
+    """One frame a step, with actions in [-1, 1]. It draws nothing unless asked.
+
+    With `obs=state` it observes one vector, `"observation"`. A diverged simulation truncates the
+    episode and sets `"diverged"`. A seed takes effect at the next reset.
+    """
+
+    _next_seed: int | None = None
+
+    @abstractmethod
+    def start(self, seed: int | None) -> None:
+        """Start an episode. With a seed, it depends on nothing else."""
+
+    @abstractmethod
+    def play(self, action: np.ndarray) -> Outcome:
+        """Play one frame with an action within the task's own bounds."""
+
+    @abstractmethod
+    def state(self) -> np.ndarray:
+        """The observation as one vector."""
+
+    @abstractmethod
+    def draw(self, size: int) -> np.ndarray:
+        """A uint8 image shaped `[size, size, 3]`, valid until the next call."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Free the simulator."""
+
+    def describe(
+        self, config: Config, low: np.ndarray, high: np.ndarray, limit: int | None
+    ) -> None:
+        """Set the specs, from the task's own bounds on actions and on an episode's frames."""
+        if not np.abs([low, high]).max() < _LARGEST_ACTION:
+            raise UserError(f"env={config.env} has unbounded actions; give its action space limits")
+        self.action_low, self.action_high, self._half_range = low, high, (high - low) / 2
+        limits = filter(None, (limit, config.episode_frames))
+        self.episode_frames = min(limits, default=_LIMIT_WHERE_UNKNOWN)
+        self._observes_state, self._episode = config.obs == "state", _Episode()
+        flag = Categorical(2, (1,), dtype=torch.bool)
+        observed = {"diverged": flag}
+        if self._observes_state:
+            self.start(0)
+            observed[STATE] = Unbounded(self.state().shape)
+        self.observation_spec = Composite(observed)
+        self.action_spec = Bounded(-1.0, 1.0, low.shape)
+        self.reward_spec = Unbounded((1,), dtype=torch.float64)
+        self.done_spec = Composite(
+            {key: flag.clone() for key in ("done", "terminated", "truncated")}
+        )
+        self.is_closed = False
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        if not self.is_closed:
+            self.release()
+        self.is_closed = True
+
+    def _set_seed(self, seed: int | None) -> None:
+        self._next_seed = seed
+
+    def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
+        self.start(self._next_seed)
+        self._next_seed, self._episode.frame = None, 0
+        return self._entries(terminated=False, truncated=False, diverged=False)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
+        action = tensordict.get(ACTION).numpy(force=True).clip(-1, 1).astype(np.float64)
+        reward, terminated, truncated, diverged = self.play(
+            self.action_low + self._half_range * (action + 1)
+        )
+        self._episode.frame += 1
+        truncated = truncated or diverged or self._episode.frame >= self.episode_frames
+        rewards = np.array([reward], np.float64)
+        return self._entries(terminated, truncated and not terminated, diverged, reward=rewards)
+
+    def _entries(
+        self, terminated: bool, truncated: bool, diverged: bool, **arrays: np.ndarray
+    ) -> TensorDictBase:
+        flags = np.array([[terminated or truncated], [terminated], [truncated], [diverged]], bool)
+        arrays.update(zip(("done", "terminated", "truncated", "diverged"), flags, strict=True))
+        if self._observes_state:
+            arrays[STATE] = self.state().astype(np.float32)
+        # This runs on every frame of a repeat, where the usual checks would cost more than physics.
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return TensorDict._new_unsafe(tensors, batch_size=_UNBATCHED)
+
+
+@dataclass
+class _Episode:
+    """Apart from the environment, whose attributes are slow to set."""
+
+    frame: int = 0

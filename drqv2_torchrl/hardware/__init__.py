@@ -1,1 +1,0 @@
-"""What the machine offers: devices, number formats, memory and processes."""

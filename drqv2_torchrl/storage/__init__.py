@@ -1,1 +1,0 @@
-"""Versioned files that appear whole or not at all."""
