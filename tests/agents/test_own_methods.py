@@ -89,7 +89,7 @@ def test_an_agent_of_its_own_learns_and_is_analysed(tmp_path, capsys):
         train(config, tmp_path / f"runs/{sharpness}")
     scores = [float(rows(tmp_path / f"runs/{n}", "eval")[-1]["episode_return"]) for n in (20, 0)]
     assert scores[0] > 16 > scores[1]
-    labels = {f"imitating preset=quick agent.sharpness={n}": 1 for n in (20.0, 0.0)}
+    labels = {f"imitating obs=state preset=quick agent.sharpness={n}": 1 for n in (20.0, 0.0)}
     assert methods(tmp_path / "runs", capsys) == labels
 
 
