@@ -12,6 +12,7 @@ import pytest
 from machine import wait_until
 from tiny_runs import learned, rows, run, start, tiny
 
+from drqv2_torchrl import cli
 from drqv2_torchrl.system.terminal import Progress
 
 
@@ -56,28 +57,29 @@ def test_the_last_lines_give_the_return_and_the_files(tmp_path, capsys):
 def test_a_budget_that_ends_before_the_first_update_is_named(tmp_path, capsys, settings, frames):
     for budget, learns in ((frames - 2, False), (frames, True)):
         run(tmp_path, [*settings, f"train.frames={budget}", "eval.episodes=0"])
-        assert any("adam" in str(path) for path in learned(tmp_path)) == learns
+        assert any("optimisers" in str(path) for path in learned(tmp_path)) == learns
         assert (f"train.frames below {frames}" in capsys.readouterr().out) != learns
 
 
 @pytest.mark.parametrize(
     ("settings", "unused"),
     [
-        (tiny("rad_sac"), "agent.noise.start=0.3 agent.noise.clip=0.01"),
+        (tiny("drqv2", "agent.base=sac"), "agent.noise.start=0.3 agent.noise.clip=0.01"),
         (tiny("drqv2"), "agent.temperature.initial=3 agent.temperature.lr=0.1"),
         (tiny("rad_ppo"), "replay.capacity=9"),
         (tiny("drqv2", "env=factory:toy_envs.Tint"), "render=fast"),
         (
             tiny("rad_sac", "obs=state"),
             "image_size=20 frame_stack=2 render=fast agent.conv_strides=[1] agent.feature_dim=3 "
-            "agent.center_pixels=true agent.trunk_tanh=true agent.trunk_tau=1 "
-            "agent.target_encoder=false agent.reencode_for_actor=false",
+            "agent.center_pixels=true agent.trunk_tanh=true agent.trunk_tau=1",
         ),
     ],
 )
-def test_settings_named_as_unused_change_nothing(tmp_path, capsys, settings, unused):
+def test_settings_named_as_unused_change_nothing(tmp_path, capsys, monkeypatch, settings, unused):
     settings = [*settings, "train.frames=100", "eval.episodes=0"]
-    changed = run(tmp_path / "changed", [*settings, *unused.split()])
+    changed = tmp_path / "changed"
+    monkeypatch.setattr(sys, "argv", ["drqv2", *settings, *unused.split(), f"run_dir={changed}"])
+    cli.main()
     printed = capsys.readouterr().out
     assert all(f"{item.partition('=')[0]} has no effect" in printed for item in unused.split())
     assert learned(changed) == learned(run(tmp_path / "usual", settings))

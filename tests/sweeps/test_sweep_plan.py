@@ -149,7 +149,8 @@ def test_a_run_that_was_extended_alone_is_unfinished_in_its_sweep(tmp_path):
     train(job.config, job.folder)
     job.record("finished")
     assert plan(*arguments).jobs[0].status == "finished"
-    RunFolder(job.folder).record_start(load_config([*arguments, "train.frames=90"]), {})
+    folder = RunFolder(job.folder)
+    folder.record_start(load_config([*arguments, "train.frames=90"]), {}, folder.read_record())
     [job] = plan(*arguments).jobs
     assert (job.status, job.config.train.frames) == ("unfinished", 90)
 
