@@ -126,15 +126,15 @@ def test_a_diverged_episode_is_counted_and_reset(tmp_path, monkeypatch):
     opengl.prepare_import(needs_renderer=True)
     from drqv2_torchrl.envs.control_suite import ControlSuite
 
-    step, frames = ControlSuite.step, iter(range(10**6))
+    play, frames = ControlSuite.play, iter(range(10**6))
 
-    def step_and_once_blow_up(self, action):
+    def play_and_once_blow_up(self, action):
         if next(frames) == 70:
             self._env.physics.data.qvel[:] = torch.inf
-        return step(self, action)
+        return play(self, action)
 
     monkeypatch.chdir(tmp_path)  # MuJoCo leaves a log in the working folder
-    monkeypatch.setattr(ControlSuite, "step", step_and_once_blow_up)
+    monkeypatch.setattr(ControlSuite, "play", play_and_once_blow_up)
     logged = rows(run(tmp_path / "run", tiny("drqv2", "eval.episodes=0", "train.frames=130")))
     assert [(row["episode_steps"], row["diverged_episodes"]) for row in logged] == [
         ("25", "0"),
