@@ -9,7 +9,6 @@ from pathlib import Path
 
 import torch
 from tensordict import TensorDictBase
-from torch.utils._pytree import tree_leaves
 
 from drqv2_torchrl.agents import Agent, Workplace, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
@@ -212,8 +211,8 @@ class Trainer:
     def _save(self) -> None:
         with self._stopwatch("checkpoint"):
             agent, scores = self._agent.save(self._checkpoints.replay), self._scores
-            learned = (leaf for leaf in tree_leaves(agent["learner"]) if torch.is_tensor(leaf))
-            self._require_finite("a loss or a weight", (leaf.sum().item() for leaf in learned))
+            for name, tensor in self._agent.must_be_finite().items():
+                self._require_finite(f"a loss or a weight ({name})", [tensor.sum().item()])
             state: RunState = {
                 "step": self.step,
                 "policy": scores.stored_policy(self._agent.policy.snapshot(), self.step),

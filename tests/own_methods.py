@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from drqv2_torchrl.agents import Agent, DrQv2, OffPolicyAgent, PixelNetworks, adam
+from drqv2_torchrl.agents import PPO, SAC, Agent, DrQv2, OffPolicyAgent, PixelNetworks, adam
 from drqv2_torchrl.networks import NoisyActor
 
 
@@ -91,6 +91,55 @@ class Replaying(DrQv2):
     def update(self, batch):
         super().update(batch)
         return 1 + batch["next", "reward"].abs()
+
+
+class Drifting(nn.Module):
+    """An encoder with state that is neither a weight nor a registered buffer."""
+
+    def __init__(self, inputs):
+        super().__init__()
+        self.mix, self._mean = torch.randn(inputs, 6), torch.zeros(6)
+        self.mask = torch.tensor([0, -torch.inf])
+        self.gain, self.spread = 1.0, 1.0
+
+    def forward(self, pixels):
+        mixed = pixels.flatten(1) / 2550 @ self.mix
+        if self.training:
+            self._mean.lerp_(mixed.detach().mean(0).float(), 0.1)
+            self.spread = 0.9 * self.spread + 0.1 * mixed.detach().std().float()
+        return self.gain * (mixed - self._mean) / self.spread
+
+
+class Annealing(SAC):
+    """Values that follow the step, one of them held in two places."""
+
+    def make_encoder(self):
+        return Drifting(self.seen_shape.numel())
+
+    def setup(self):
+        super().setup()
+        self.weight = self.loss.weight = self.actor.weight = torch.zeros(())
+        self.critic_optimiser = adam(self.critic.parameters(), torch.tensor(1e-3))
+
+    def schedule(self, step):
+        self.weight += 1
+        self.encoder.gain *= 1.001
+        self.critic_optimiser.param_groups[0]["lr"].mul_(0.99)
+        self.actor_optimiser.param_groups[0]["lr"] *= 0.99
+
+    def update(self, batch):
+        super().update(batch)
+        self.metrics.add({"loss_entropy": self.loss.weight})
+
+
+class ScheduledPPO(PPO):
+    def make_loss(self):
+        loss = super().make_loss()
+        loss.step = torch.zeros(())
+        return loss
+
+    def schedule(self, step):
+        self.loss.step.fill_(step)
 
 
 class Imitating(OffPolicyAgent):
@@ -189,3 +238,52 @@ class Counting(DrQv2):
 
     def update(self, batch):
         self.count += 1
+
+
+class Averaging(DrQv2):
+    mean = 0.0
+
+    def update(self, batch):
+        self.mean = 0.9 * self.mean + 0.1 * batch["action"].mean()
+
+
+class Decaying(DrQv2):
+    def learn(self):
+        super().learn()
+        self.actor_optimiser.param_groups[0]["lr"] *= 0.9
+
+
+class Scheduling(DrQv2):
+    def setup(self):
+        super().setup()
+        self.scheduler = torch.optim.lr_scheduler.StepLR(self.actor_optimiser, 10)
+
+
+class Reassigning(DrQv2):
+    def setup(self):
+        self.actor = self.make_actor()
+        super().setup()
+
+
+class Unranked(DrQv2):
+    prioritised = True
+
+
+class Signed(Unranked):
+    def update(self, batch):
+        return (-1 - batch["next", "reward"]) ** 0.4
+
+
+class Rounding(Replaying):
+    def replay_fields(self):
+        return {"effort": torch.tensor([0])}
+
+
+class Anonymous(DrQv2):
+    def learn(self):
+        self.launch(lambda batch: self.update(batch))
+
+
+class Ungraded(DrQv2):
+    def learn(self):
+        self.update(self.replay.sample())

@@ -11,7 +11,6 @@ from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.agents.ppo import PPO
 from drqv2_torchrl.agents.sac import SAC, DrQ, DrQv2SAC
 from drqv2_torchrl.agents.sac_ae import SACAE
-from drqv2_torchrl.agents.state import load_tensors
 from drqv2_torchrl.config.schema import Config, Section, agent_class
 from drqv2_torchrl.envs.source import EnvShape
 from drqv2_torchrl.errors import UserError
@@ -57,6 +56,6 @@ def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
     config = folder.read_config()
     stored = Checkpoints(folder).load_policy(which)
     policy = make_agent(config, EnvShape(**stored["shape"])).policy
-    load_tensors(policy.state_dict(), stored["weights"], config.agent.class_path)
+    policy.restore(stored["weights"])
     policy.frame = stored["frame"]
     return policy.requires_grad_(False).eval()

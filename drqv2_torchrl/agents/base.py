@@ -68,6 +68,8 @@ class Agent(nn.Module, ABC):
     """Whether each update must be made before the next action is chosen."""
     metric_names: tuple[str, ...] = ()
     """The first of its columns in train.csv. Other metrics are added as they appear."""
+    unlogged: tuple[str, ...] = ()
+    """Losses that are only multiples of what is logged beside them."""
     actor_needs: tuple[str, ...] = ()
     """What the method uses of its actor, which a replacement must have too."""
     storage_note = "none"
@@ -87,7 +89,6 @@ class Agent(nn.Module, ABC):
         self.probe("actor", self.actor, features, width=self.action_dim)
         if lacking := [name for name in self.actor_needs if not hasattr(self.actor, name)]:
             raise UserError(f"the actor of {type(self).__name__} lacks {', '.join(lacking)}")
-        state.adopt_tensors(self)
         # It shares the two networks, so it is no submodule.
         vars(self)["policy"] = Policy(config, shape, augmentation, self.encoder, self.actor)
 
@@ -120,6 +121,9 @@ class Agent(nn.Module, ABC):
     def store(self, transitions: TensorDictBase) -> None:
         """Take in what the last actions led to, shaped `[environments, 1]`, or `[1]` for one."""
 
+    def schedule(self, step: int) -> None:
+        """Fill the tensors that follow the step. The built-in agents' `act` calls this first."""
+
     def abandon_episode(self, index: int) -> None:
         """That environment's episode will not go on."""
 
@@ -142,6 +146,10 @@ class Agent(nn.Module, ABC):
         losses = [value for name, value in entries.items() if name.startswith("loss_")]
         if not losses:
             raise UserError(f"descend needs an entry named loss_..., but got {', '.join(entries)}")
+        if not torch.is_grad_enabled():
+            raise UserError(
+                "descend needs gradients; call the update as self.learning(update)(...)"
+            )
         with full_precision(losses[0]):
             optimiser.zero_grad()
             sum(losses[1:], losses[0]).backward()
@@ -163,7 +171,19 @@ class Agent(nn.Module, ABC):
         if not (self.compute.on_gpu and self.config.train.cuda_graphs):
             return function
         logging.getLogger("tensordict").setLevel(logging.WARNING)
-        return CudaGraphModule(self._unchanging(function), warmup=_WARMUP_CALLS)
+        graph = CudaGraphModule(self._unchanging(function), warmup=_WARMUP_CALLS)
+        groups = [group for each in self._optimisers.values() for group in each.param_groups]
+        rates = [group["lr"] for group in groups]
+
+        def replay(*arguments: Any) -> Any:
+            if any(group["lr"] is not rate for group, rate in zip(groups, rates, strict=True)):
+                raise UserError(
+                    "a CUDA graph would miss an assigned learning rate. Give the optimiser a "
+                    "tensor as its lr and fill that, or set train.cuda_graphs=false."
+                )
+            return graph(*arguments)
+
+        return replay
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -184,6 +204,7 @@ class Agent(nn.Module, ABC):
         what = f"the {name} of {type(self).__name__}"
         if not isinstance(network, nn.Module):
             raise UserError(f"{what} must be an nn.Module, not {state.describe(network)}")
+        state.adopt_tensors(network)
         modes = {module: module.training for module in network.modules()}
         try:
             with torch.no_grad():
@@ -209,21 +230,27 @@ class Agent(nn.Module, ABC):
     def prepare(self, workplace: Workplace) -> None:
         """Get ready to train."""
         self.compute, self.stopwatch = workplace.compute, workplace.stopwatch
-        self.metrics = state.RunningMeans(self.metric_names, self.compute.device)
+        self.metrics = state.RunningMeans(self.metric_names, self.unlogged, self.compute.device)
         self.setup()
+        for name in ("encoder", "actor"):
+            if getattr(self, name) is not getattr(self.policy, name):
+                raise UserError(
+                    f"{type(self).__name__} assigns self.{name}, so evaluation would use another "
+                    f"one than training. Return it from make_{name}() instead."
+                )
         state.adopt_tensors(self)
         keep_outputs_in_float32(self, widest_output=2 * self.action_dim)
-        self.to(self.compute.device)
+        state.move(self, self.compute.device)
         self.policy.to(self.compute.device)
         self._policy_flags = [vars(module) for module in self.policy.modules()]
-        state.check_all_is_trained(self, self._optimisers)
+        state.check_all_is_trained(self)
         for optimiser in self._optimisers.values():
             for group in optimiser.param_groups:
                 if "capturable" in group:
                     group["capturable"] = self.compute.on_gpu
         if self.config.train.compile:
             self._compile_losses()
-        self._first_numbers = state.numbers_of(self)
+        self._first_variables = state.variables_of(self)
 
     def bytes_to_come(self, config: Config, saved_frame: int) -> int:
         """What a run of an agent like this has yet to put on disk."""
@@ -237,9 +264,24 @@ class Agent(nn.Module, ABC):
             "optimisers": {k: state.optimiser_state(o, self) for k, o in self._optimisers.items()},
             "metrics": self.metrics.sums,
         }
-        # The others follow from the settings, some of which may change on resuming.
-        changed = dict(state.numbers_of(self).items() - self._first_numbers.items())
-        return {"learner": learner, "numbers": dict(sorted(changed.items())), "replay": {}}
+        changed = state.changed_variables(self, self._first_variables)
+        return {"learner": learner, "numbers": changed, "replay": {}}
+
+    def must_be_finite(self) -> dict[str, Tensor]:
+        """By name, what would spoil a checkpoint. A buffer, such as a mask, may be infinite."""
+        tensors = {
+            name: buffer.clamp(-1, 1)
+            for name, buffer in self.named_buffers()
+            if buffer.is_floating_point()
+        }
+        for optimiser in self._optimisers.values():
+            for weight, moments in state.optimiser_state(optimiser, self).items():
+                tensors |= {
+                    f"{weight}'s {key}": value
+                    for key, value in moments.items()
+                    if torch.is_tensor(value)
+                }
+        return self.metrics.sums | dict(self.named_parameters()) | tensors
 
     def load(self, saved: dict[str, Any], replay_folder: TensorFolder) -> None:
         learner, device = saved["learner"], self.compute.device
@@ -249,11 +291,11 @@ class Agent(nn.Module, ABC):
         self.metrics.sums = {
             k: sums.to(device, copy=True) for k, sums in learner["metrics"].items()
         }
-        state.load_numbers(self, saved["numbers"])
+        state.load_variables(self, saved["numbers"], device)
 
     @property
     def _optimisers(self) -> dict[str, Optimizer]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Optimizer)}
+        return state.optimisers_of(self)
 
     def _compile_losses(self) -> None:
         self.policy.augmentation.compile()
@@ -265,15 +307,14 @@ class Agent(nn.Module, ABC):
     def _unchanging(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A graph replays kernels and no Python, so it would silently skip such changes."""
 
-        def python_state() -> set[tuple[str, float]]:
-            tensors = {name: id(tensor) for name, tensor in state.tensors_of(self).items()}
-            return set((state.numbers_of(self) | tensors).items())
+        def python_state() -> dict[str, Any]:
+            return state.variables_of(self) | state.tensors_of(self)
 
         @functools.wraps(function)
         def checked(*arguments: Any) -> Any:
             before = python_state()
             result = function(*arguments)
-            if changed := sorted(name for name, _ in python_state() - before):
+            if changed := [k for k, value in python_state().items() if value is not before.get(k)]:
                 raise UserError(
                     f"{type(self).__name__} assigns {changed[0]} inside a CUDA graph, which would "
                     "not repeat that.\nChange a tensor in place, or set train.cuda_graphs=false."

@@ -63,7 +63,7 @@ class CURL(SAC):
         groups = [{"params": encoder, "lr": 2 * lr}, {"params": [self.loss.bilinear]}]
         self.contrastive_optimiser = adam(groups, lr)
 
-    def update(self, batch: TensorDictBase, with_actor: bool = True) -> Any:
-        super().update(batch[:, 0], with_actor)
+    def update(self, batch: TensorDictBase) -> Any:
+        super().update(batch[:, 0])
         anchors, positives = batch[self.key].unbind(1)
         self.descend(self.contrastive_optimiser, self.loss.contrastive_loss(anchors, positives))

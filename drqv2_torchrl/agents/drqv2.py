@@ -300,6 +300,7 @@ class ActorCritic(OffPolicyAgent, PixelNetworks):
         "loss_actor",
         "saturated_share",
     )
+    unlogged: tuple[str, ...] = ("loss_saturation",)
 
     def make_critic(self) -> nn.Module:
         return TwinCritic(self.make_trunk(), self.settings.hidden_dim, self.action_dim)

@@ -75,7 +75,7 @@ def _first_operands(
     # Tensor cores take channels in eights; adding empty ones is four times faster than not.
     padding = (0, 0, 0, 0, 0, -pixels.shape[1] % 8)
     weight = F.pad(weight, padding).contiguous(memory_format=layout)
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or pixels.requires_grad:
         centred = F.pad(pixels.to(dtype) - offset, padding)
         return centred.contiguous(memory_format=layout), weight
     shape = (len(pixels), weight.shape[1], *pixels.shape[2:])

@@ -33,12 +33,11 @@ class _Mixing(ActorCritic):
         self.Loss = type("MixedLoss", (*parts, self.Loss), {})
         return super().make_loss(**options)
 
-    def learn(self) -> None:
-        self.launch(self.update, with_actor=self.updates % self.settings.actor_every_updates == 0)
+    branch: Any = SAC.branch
 
-    def update(self, batch: TensorDictBase, with_actor: bool = True) -> Any:
-        if self.settings.reencode_for_actor or not with_actor:
-            SAC.update(self, batch, with_actor)  # type: ignore[arg-type]
+    def update(self, batch: TensorDictBase) -> Any:
+        if self.settings.reencode_for_actor or not self.branch:
+            SAC.update(self, batch)  # type: ignore[arg-type]
         else:
             super().update(batch)
 

@@ -1,9 +1,8 @@
 """Learning from a replay: when to act at random, what to store, and when to update."""
 
-import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -26,6 +25,7 @@ from drqv2_torchrl.system.machine import GIGABYTE, usable_cores
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _GATHERING_THREADS = 4
+_MOST_GRAPHS = 16
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
 
 
@@ -59,6 +59,11 @@ class OffPolicyAgent(Agent):
         """How many steps the replay's `sequences` have."""
         return self.settings.nstep
 
+    @property
+    def branch(self) -> Hashable:
+        """What an update's Python may branch on. Each value gets a graph of its own."""
+        return None
+
     def replay_fields(self) -> dict[NestedKey, Tensor]:
         """Further entries of the stored transitions to keep, each with one step's example."""
         return {}
@@ -71,18 +76,19 @@ class OffPolicyAgent(Agent):
         """Called when an update is due. Unlike `update`, it is ordinary Python and may branch."""
         self.launch(self.update)
 
-    def schedule(self, step: int) -> None:
-        """Called before each action, to fill the tensors that follow the step."""
-
     def explore(self, observations: Tensor) -> Tensor:
         return self.actor.explore(self.policy.features(observations))
 
-    def launch(self, update: Callable[..., Any], buffer: Any = None, **constants: Any) -> None:
-        """Call `update` on a batch from `replay` or `sequences`, with a graph per `constants`."""
+    def launch(self, update: Callable[[TensorDictBase], Any], buffer: Any = None) -> None:
+        """Call `update` on a batch from `replay` or `sequences`."""
         buffer = self.replay if buffer is None else buffer
-        if (key := (update, id(buffer), *constants.items())) not in self._launchers:
-            learning = self.learning(functools.partial(update, **constants))
-            self._launchers[key] = self._make_launcher(learning, buffer)
+        if (key := (update, id(buffer), self.branch)) not in self._launchers:
+            if len(self._launchers) == _MOST_GRAPHS:
+                raise UserError(
+                    f"{type(self).__name__} launches over {_MOST_GRAPHS} different updates, and "
+                    "each needs a graph. Launch methods, not new lambdas, with few branches."
+                )
+            self._launchers[key] = self._make_launcher(update, buffer)
         self._launchers[key]()
 
     def act(self, observations: Tensor, step: int) -> Tensor:
@@ -128,15 +134,15 @@ class OffPolicyAgent(Agent):
         self._explore = self.graphed(torch.no_grad()(self.explore))
         self._launchers: dict[Any, Callable[[], None]] = {}
 
-        storage, options = self._make_storage(workplace), {"batch_size": settings.batch_size}
+        storage = self._make_storage(workplace)
         self.replay = make_replay_buffer(
             storage,
             self.prioritised,
             transform=self._make_transform(storage, self.views),
-            **options,
+            batch_size=settings.batch_size,
         )
         self.sequences = make_sequence_buffer(
-            self.replay, transform=self._make_transform(storage, None), **options
+            self.replay, transform=self._make_transform(storage, None)
         )
 
     def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
@@ -145,6 +151,10 @@ class OffPolicyAgent(Agent):
             "writer": self.replay.writer.state_dict(),
             "sampler": self.replay.sampler.state_dict(),
         }
+
+    def must_be_finite(self) -> dict[str, Tensor]:
+        priorities = {"a priority": self.replay.sampler.largest} if self.prioritised else {}
+        return super().must_be_finite() | priorities
 
     def load(self, saved: dict[str, Any], replay_folder: TensorFolder) -> None:
         super().load(saved, replay_folder)
@@ -159,6 +169,8 @@ class OffPolicyAgent(Agent):
         threads = (
             torch.get_num_threads() if is_on_device else min(usable_cores(), _GATHERING_THREADS)
         )
+        owes_priorities = self.prioritised and update == self.update
+        update = self.learning(update)
         # A graph cannot capture sampling on the host, so it then holds the update alone.
         update = update if is_on_device else self.graphed(update)
 
@@ -173,6 +185,10 @@ class OffPolicyAgent(Agent):
                         "prioritised = True. Metrics go to descend() or metrics.add()."
                     )
                 buffer.sampler.update_priority(index, priorities)
+            elif owes_priorities:
+                raise UserError(
+                    f"{type(self).__name__} is prioritised, so update must return priorities"
+                )
 
         return self.graphed(sample_and_update) if is_on_device else sample_and_update
 

@@ -1,11 +1,17 @@
 """The deterministic policy: what is evaluated, loaded and exported."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from drqv2_torchrl.agents import state
 from drqv2_torchrl.augmentations import AugmentationPipeline
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs.source import EnvShape
+
+_NUMBER, _TENSOR = "number:", "tensor:"
 
 
 class Policy(nn.Module):
@@ -30,6 +36,8 @@ class Policy(nn.Module):
         self.render_size = augmentation.render_size(config.image_size)
         self.register_buffer("action_low", torch.tensor(shape.action_low))
         self.register_buffer("action_high", torch.tensor(shape.action_high))
+        self._first_variables = state.variables_of(self)
+        self._first_tensors = set(self.state_dict())
 
     def forward(self, observations: Tensor) -> Tensor:
         """Actions within the task's own bounds, as dm_control or Gymnasium takes them."""
@@ -54,4 +62,26 @@ class Policy(nn.Module):
         return self.shape.blank(count)
 
     def snapshot(self) -> dict[str, Tensor]:
-        return {name: weight.to("cpu", copy=True) for name, weight in self.state_dict().items()}
+        """Its weights and buffers, and the other attributes that training has changed."""
+        entries = {
+            name if name in self._first_tensors else _TENSOR + name: tensor
+            for name, tensor in self.state_dict().items()
+        }
+        for name, value in state.changed_variables(self, self._first_variables).items():
+            if isinstance(value, Tensor):
+                entries[_TENSOR + name] = value
+            elif "." in name:
+                entries[_NUMBER + name] = torch.from_numpy(np.array(value))
+        return {name: value.to("cpu", copy=True) for name, value in entries.items()}
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        weights, variables = {}, dict(self._first_variables)
+        for name, value in snapshot.items():
+            if name.startswith(_NUMBER):
+                variables[name.removeprefix(_NUMBER)] = value.item()
+            elif name.startswith(_TENSOR):
+                variables[name.removeprefix(_TENSOR)] = value
+            else:
+                weights[name] = value
+        state.load_tensors(self.state_dict(), weights, self.config.agent.class_path)
+        state.load_variables(self, variables, self.action_low.device)

@@ -127,6 +127,7 @@ class PPO(PixelNetworks):
     on_policy = True
     actor_needs = ("sample", "log_prob", "entropy")
     metric_names = ("loss_actor", "loss_value", "entropy", "ratio_error", "saturated_share")
+    unlogged = ("loss_entropy",)
 
     def make_actor(self) -> nn.Module:
         hidden, std = self.settings.hidden_dim, self.settings.initial_std
@@ -135,12 +136,14 @@ class PPO(PixelNetworks):
     def make_critic(self) -> nn.Module:
         return ValueCritic(self.make_trunk(), self.settings.hidden_dim)
 
+    def make_loss(self, **options: Any) -> Any:
+        options |= self.settings.model_dump(include={"clip", "value_weight", "entropy_weight"})
+        return self.Loss(self.encoder, self.actor, self.critic, observation_key=self.key, **options)
+
     def setup(self) -> None:
         self.critic = self.make_critic()
         self.probe("critic", self.critic, self.blank_features(), width=1)
-        weights = self.settings.model_dump(include={"clip", "value_weight", "entropy_weight"})
-        networks = self.encoder, self.actor, self.critic
-        self.loss = self.Loss(*networks, observation_key=self.key, **weights)
+        self.loss = self.make_loss()
         self.optimiser = adam(self.loss.parameters(), self.settings.lr)
 
     def update(self, batch: TensorDictBase) -> None:
@@ -160,6 +163,7 @@ class PPO(PixelNetworks):
         return max(-(-self.config.steps(self.config.train.seed_frames) // size), 1) * size
 
     def act(self, observations: Tensor, step: int) -> Tensor:
+        self.schedule(step)
         entries = self._look_at(observations)
         self._rollout[:, self._time] = entries
         return entries[ACTION].clamp(-1, 1).cpu()

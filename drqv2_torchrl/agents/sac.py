@@ -134,6 +134,7 @@ class SoftActorCritic(ActorCritic):
 
     settings: SoftSettings
     metric_names = (*ActorCritic.metric_names, "temperature", "entropy")
+    unlogged = (*ActorCritic.unlogged, "loss_temperature")
 
     def make_actor(self) -> nn.Module:
         return SquashedGaussianActor(self.make_trunk(), self.settings.hidden_dim, self.action_dim)
@@ -166,12 +167,14 @@ class SAC(SoftActorCritic):
     settings: Settings
     Loss: Any = SACLoss
 
-    def learn(self) -> None:
-        self.launch(self.update, with_actor=self.updates % self.settings.actor_every_updates == 0)
+    @property
+    def branch(self) -> bool:
+        """Whether the actor and the targets move in this update."""
+        return self.updates % self.settings.actor_every_updates == 0
 
-    def update(self, batch: TensorDictBase, with_actor: bool = True) -> Any:
+    def update(self, batch: TensorDictBase) -> Any:
         self.descend(self.critic_optimiser, self.loss.qvalue_loss(batch)[0])
-        if with_actor:
+        if self.branch:
             with torch.no_grad():  # The actor sees through the encoder that has just changed.
                 features = self.encoder(first_view(batch[self.key], batch))
             self.descend(self.actor_optimiser, self.loss.actor_loss(features))

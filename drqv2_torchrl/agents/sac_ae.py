@@ -92,6 +92,6 @@ class SACAE(SAC):
         decoder["weight_decay"] = settings.decoder_weight_decay
         self.autoencoder_optimiser = adam([encoder, decoder], settings.encoder_lr)
 
-    def update(self, batch: TensorDictBase, with_actor: bool = True) -> Any:
-        super().update(batch, with_actor)
+    def update(self, batch: TensorDictBase) -> Any:
+        super().update(batch)
         self.descend(self.autoencoder_optimiser, self.loss.autoencoder_loss(batch[self.key]))

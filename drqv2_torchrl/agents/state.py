@@ -7,18 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from drqv2_torchrl.errors import UserError
 
-# They are multiples of what is logged beside them.
-_UNLOGGED = ("loss_saturation", "loss_temperature", "loss_entropy")
+Variable = float | Tensor
 
 
 class RunningMeans:
     """Sums metrics on their device, and reads them back only when asked."""
 
-    def __init__(self, names: Sequence[str], device: torch.device) -> None:
-        self._first_names, self._one = names, torch.ones((), device=device)
+    def __init__(self, names: Sequence[str], unlogged: Sequence[str], device: torch.device) -> None:
+        self._first_names, self._unlogged = names, unlogged
+        self._one = torch.ones((), device=device)
         self.sums: dict[str, Tensor] = {}
         """For each set of names that come together: their sums, then their count."""
 
@@ -28,7 +29,7 @@ class RunningMeans:
         return list(dict.fromkeys([*self._first_names, *seen]))
 
     def add(self, entries: Mapping[str, Tensor]) -> None:
-        logged = {name: value for name, value in entries.items() if name not in _UNLOGGED}
+        logged = {name: value for name, value in entries.items() if name not in self._unlogged}
         if (group := ",".join(logged)) not in self.sums:
             for name, value in logged.items():
                 if not (re.fullmatch(r"[A-Za-z][\w./]*", name, re.ASCII)):
@@ -63,41 +64,86 @@ def tensors_of(agent: nn.Module) -> dict[str, Tensor]:
     return dict(agent.named_parameters()) | dict(agent.named_buffers())
 
 
-def numbers_of(agent: nn.Module) -> dict[str, float]:
-    """The attributes of its modules that are Python numbers, such as counters."""
+def optimisers_of(agent: nn.Module) -> dict[str, Optimizer]:
+    return {name: value for name, value in vars(agent).items() if isinstance(value, Optimizer)}
+
+
+def variables_of(agent: nn.Module) -> dict[str, Variable]:
+    """The numbers and loose tensors of its modules and optimisers, such as counters and rates."""
     return {
         f"{path}.{name}".lstrip("."): value
-        for path, module in agent.named_modules()
-        for name, value in vars(module).items()
-        if isinstance(value, int | float)
+        for path, holder in _holders(agent).items()
+        for name, value in holder.items()
+        if isinstance(value, int | float | Tensor) and name != "training"
     }
 
 
-def load_numbers(agent: nn.Module, numbers: Mapping[str, float]) -> None:
-    for name, value in numbers.items():
-        path, _, attribute = name.rpartition(".")
-        setattr(agent.get_submodule(path), attribute, value)
+def changed_variables(agent: nn.Module, first: Mapping[str, Variable]) -> dict[str, Variable]:
+    """The others follow from the settings, some of which may change on resuming."""
+    return {
+        name: value.detach() if isinstance(value, Tensor) else value
+        for name, value in sorted(variables_of(agent).items())
+        if isinstance(value, Tensor) or value != first.get(name)
+    }
 
 
-def adopt_tensors(agent: nn.Module) -> None:
+def load_variables(agent: nn.Module, stored: Mapping[str, Variable], device: torch.device) -> None:
+    holders = _holders(agent)
+    for name, value in stored.items():
+        path, _, key = name.rpartition(".")
+        own = holders[path].get(key)
+        if not isinstance(value, Tensor):
+            holders[path][key] = value
+        elif isinstance(own, Tensor) and own.shape == value.shape:
+            own.detach().copy_(value)  # It may be held in a second place.
+        else:
+            holders[path][key] = value.to(device, copy=True)
+
+
+def _holders(agent: nn.Module) -> dict[str, dict[str, Any]]:
+    return {path: vars(module) for path, module in agent.named_modules()} | {
+        f"{name}.{number}": group
+        for name, optimiser in optimisers_of(agent).items()
+        for number, group in enumerate(optimiser.param_groups)
+    }
+
+
+def adopt_tensors(network: nn.Module) -> None:
     """Make buffers of plain tensor attributes, so they too move to the device and are saved."""
-    for module in agent.modules():
+    for module in network.modules():
         for name, value in list(vars(module).items()):
-            if type(value) is Tensor and not name.startswith("_") and not value.grad_fn:
-                delattr(module, name)
+            whose = f"{type(module).__name__}.{name}"
+            if isinstance(value, LRScheduler):
+                raise UserError(
+                    f"checkpoints and CUDA graphs would miss {whose}. Give the optimiser a tensor "
+                    "as its lr, and fill that in schedule(step)."
+                )
+            if type(value) is Tensor and not value.grad_fn:
                 if value.requires_grad:
-                    raise UserError(f"{type(module).__name__}.{name} must be an nn.Parameter")
-                module.register_buffer(name, value, persistent=False)
+                    raise UserError(f"{whose} must be an nn.Parameter")
+                delattr(module, name)
+                module.register_buffer(name, value)
+
+
+def move(agent: nn.Module, device: torch.device) -> None:
+    """Unlike with `to`, a tensor that is held in two places stays one."""
+    moved: dict[Tensor, Tensor] = {}
+    buffers: list[Any] = [module._buffers for module in agent.modules()]
+    for holder in (*buffers, *_holders(agent).values()):
+        for name, value in holder.items():
+            if type(value) is Tensor:
+                holder[name] = moved.setdefault(value, value.to(device))
+    agent.to(device)
 
 
 def weights_of(optimiser: Optimizer) -> list[Tensor]:
     return [weight for group in optimiser.param_groups for weight in group["params"]]
 
 
-def check_all_is_trained(agent: nn.Module, optimisers: Mapping[str, Optimizer]) -> None:
+def check_all_is_trained(agent: nn.Module) -> None:
     weights, whose = dict(agent.named_parameters()), type(agent).__name__
     own, trained = set(weights.values()), set()
-    for name, optimiser in optimisers.items():
+    for name, optimiser in optimisers_of(agent).items():
         trained.update(weights_of(optimiser))
         if not own.issuperset(weights_of(optimiser)):
             raise UserError(

@@ -19,12 +19,14 @@ from drqv2_torchrl.config.method import (
     learning_settings,
     unused_settings,
 )
+from drqv2_torchrl.config.tasks import task_settings
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.layout import RunPaths
 
 Settings = dict[str, Any]
 # These choose a run's defaults, so they never show up as overrides. Other values are named.
 FAMILY_DEFAULTS = {"preset": "paper", "obs": "pixels"}
+_DECIDE_SEED_FRAMES = {"agent.random_steps", "action_repeat"}
 
 
 def group_methods(runs: Sequence[Run], notes: list[str]) -> list[Method]:
@@ -92,7 +94,7 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
             raise UserError(f"{RunPaths(run.source).config}: {error}") from None
         unused = set(unused_settings(settings, run.task))
         overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
-        overrides = _without(overrides, unused)
+        overrides = _without(overrides, unused | _derived(run.config, overrides, defaults))
         unusual = {k: settings[k] for k, v in FAMILY_DEFAULTS.items() if settings[k] != v}
         variants = families.setdefault(_label(settings["agent.name"], unusual), {})
         key = _label(run.task, overrides)
@@ -104,7 +106,28 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
     ]
 
 
+def _derived(config: Any, overrides: Settings, defaults: Settings) -> set[str]:
+    """SAC's seed frames follow from other overrides, and then differ by task as the repeat does."""
+    key = "train.seed_frames"
+    causes = {k: overrides[k] for k in overrides.keys() & defaults.keys() & _DECIDE_SEED_FRAMES}
+    follows = (
+        key in overrides and causes and default_settings(config, causes)[key] == overrides[key]
+    )
+    return {key} if follows else set()
+
+
+def _name_task_formulas(variants: list[_Variant]) -> None:
+    """Values that all follow one entry of tasks.yaml are one override, as in the user's YAML."""
+    tables = [task_settings(v.runs[0].task, v.settings.get("agent.family")) for v in variants]
+    for key, name in itertools.product(variants[0].overrides, tables[0]):
+        values = [variant.overrides.get(key) for variant in variants]
+        if values == [t.get(name) for t in tables] and None not in values and len(set(values)) > 1:
+            for variant in variants:
+                variant.settings[key] = variant.overrides[key] = f"${{task:{name}}}"
+
+
 def _family_methods(family: str, variants: list[_Variant], notes: list[str]) -> list[Method]:
+    _name_task_formulas(variants)
     sweeps = _find_sweeps(variants)
     common = {k: v for k, v in sweeps[0].items() if all(_includes(s, {k: v}) for s in sweeps)}
     if common:

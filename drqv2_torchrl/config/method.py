@@ -57,19 +57,25 @@ def learning_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     return {k: value for k, value in fixed_settings(config).items() if k not in ("seed", "env")}
 
 
-def default_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+def default_settings(config: Mapping[str, Any], given: Mapping[str, Any] = {}) -> dict[str, Any]:
     """`learning_settings` as this task, preset, observation and agent's family have them.
 
     A user's YAML files count as changes to ours, since they may be edited between runs.
     """
-    agent = config["agent"]
-    defaults = _defaults(config["env"], str(agent.get("family")), config["preset"], config["obs"])
+    agent, typed = config["agent"], as_typed(given)
+    defaults = _defaults(
+        config["env"], str(agent.get("family")), config["preset"], config["obs"], typed
+    )
     return defaults | {"agent.name": agent["name"]}
 
 
 @functools.cache
-def _defaults(env: str, family: str, preset: str, obs: str) -> dict[str, Any]:
-    overrides = [f"env={QuotedString(env, Quote.single).with_quotes()}", f"obs={obs}"]
+def _defaults(env: str, family: str, preset: str, obs: str, typed: str) -> dict[str, Any]:
+    overrides = [
+        f"env={QuotedString(env, Quote.single).with_quotes()}",
+        f"obs={obs}",
+        *typed.split(),
+    ]
     overrides += [f"preset={preset}"] if preset in built_in("preset") else []
     has_family = family in built_in("agent")
     settings = unchecked_settings([*overrides, f"agent={family}"] if has_family else overrides)

@@ -43,6 +43,10 @@ def validate(schema: type[SectionT], values: Any) -> SectionT:
 def _undeclared(key: str, values: Any) -> str:
     if not key.startswith("agent."):
         return unknown_key(key)
+    if key == "agent.agent":
+        return (
+            "an agent's YAML with an `agent:` section needs `# @package _global_` as its first line"
+        )
     kind = agent_class(values["agent"])
     if values["agent"]["_target_"].startswith(BUILT_IN):
         return unknown_key(key, _keys(kind.Settings))

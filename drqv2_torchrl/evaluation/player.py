@@ -54,7 +54,7 @@ class Player:
         """None if `stop` cut the episode short."""
         env, total = self._env, 0.0
         images: list[np.ndarray] = []
-        self._policy.load_state_dict(order.weights)
+        self._policy.restore(order.weights)
         with _isolated():
             seed_generators(order.seed)  # for environments that draw from the global ones
             env.set_seed(order.seed)

@@ -29,7 +29,11 @@ def make_replay_buffer(
 
 
 def make_sequence_buffer(replay: TensorDictReplayBuffer, **options: Any) -> TensorDictReplayBuffer:
-    """A buffer that reads the same windows, with the same priorities, as whole sequences."""
+    """A buffer that reads the same windows, with the same priorities, as whole sequences.
+
+    It has the replay's batch size and transform, unless `options` give others.
+    """
+    options = {"batch_size": replay.batch_size, "transform": replay.transform.clone()} | options
     return TensorDictReplayBuffer(
         storage=Sequences(replay.storage),
         sampler=replay.sampler,

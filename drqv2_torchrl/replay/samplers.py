@@ -11,6 +11,7 @@ from drqv2_torchrl.replay.storage import WindowStorage
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _BRANCHES = 128  # Three levels then cover two million windows.
+_MOST_LEVELS = 5  # Always drawn for, so that samples do not depend on the capacity.
 _LEAST_PRIORITY = 1e-12
 _FILE = "priorities.safetensors"
 
@@ -44,7 +45,7 @@ class PriorityWindowSampler(UniformWindowSampler):
             nodes = -(-nodes // _BRANCHES)
             self._levels.append(torch.zeros(nodes, _BRANCHES, device=storage.device))
         self._leaves = self._levels[0].view(-1)
-        self._largest = torch.ones((), device=storage.device)
+        self.largest = torch.ones((), device=storage.device)
         self._known = range(0)
 
     def update_priority(self, index: Any, priority: Any, *, storage: Any = None) -> None:
@@ -58,27 +59,27 @@ class PriorityWindowSampler(UniformWindowSampler):
         slots = torch.where(numbers >= own.first, numbers % own.max_size, own.max_size)
         self._leaves.scatter_reduce_(0, slots, priority, "amax", include_self=False)
         self._leaves[own.max_size].zero_()
-        self._largest.copy_(torch.maximum(self._largest, priority.amax()))
+        self.largest.copy_(torch.maximum(self.largest, priority.amax()))
         self._sum_above(slots)
 
     def extend(self, index: Any) -> None:
         """Follow the storage, which has gained windows and may have lost some."""
         held, known = self._storage.held, self._known
-        self._write(range(known.start, min(held.start, known.stop)), self._largest.new_zeros(()))
-        self._write(range(max(held.start, known.stop), held.stop), self._largest)
+        self._write(range(known.start, min(held.start, known.stop)), self.largest.new_zeros(()))
+        self._write(range(max(held.start, known.stop), held.stop), self.largest)
         self._known = held
 
     add = extend
 
     def state_dict(self) -> dict[str, Any]:
         priorities = self._leaves[self._slots(self._known)]
-        return {"priorities": priorities, "largest": self._largest.clone()}
+        return {"priorities": priorities, "largest": self.largest.clone()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """After the storage's own. A smaller one has kept only the newest windows."""
         self._empty()
         self._known, saved = self._storage.held, state_dict["priorities"]
-        self._largest.copy_(state_dict["largest"])
+        self.largest.copy_(state_dict["largest"])
         self._write(self._known, saved[len(saved) - len(self._known) :].to(self._leaves))
 
     def dumps(self, path: Path) -> None:
@@ -90,15 +91,13 @@ class PriorityWindowSampler(UniformWindowSampler):
     def _empty(self) -> None:
         for level in self._levels:
             level.zero_()
-        self._largest.fill_(1)
+        self.largest.fill_(1)
         self._known = range(0)
 
     def _draw(self, storage: WindowStorage, batch_size: int) -> Tensor:
         own, node = self._storage, torch.zeros(batch_size, dtype=torch.int64, device=storage.device)
-        shares = torch.rand(
-            len(self._levels), batch_size, 1, generator=self._rng, device=own.device
-        )
-        for level, share in zip(reversed(self._levels), shares, strict=True):
+        shares = torch.rand(_MOST_LEVELS, batch_size, 1, generator=self._rng, device=own.device)
+        for level, share in reversed(list(zip(self._levels, shares, strict=False))):
             children = level[node]
             # Empty children are masked, so that no rounding of the sums can choose one.
             sums = children.cumsum(1).where(children > 0, -1.0)

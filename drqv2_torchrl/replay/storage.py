@@ -111,12 +111,14 @@ class WindowStorage(Storage):
     def numbers(self, index: Tensor) -> Tensor:
         return torch.where(index < self.max_size, self.first + index, index - self.max_size)
 
-    def check_shapes(self, shapes: Sequence[tuple[int, ...]]) -> None:
-        """Of one row in each of `append`'s columns, where some wrong ones would be broadcast."""
+    def check_columns(self, columns: Sequence[np.ndarray]) -> None:
+        """Of `[environments, time, ...]` entries, which would be broadcast or rounded if wrong."""
         names = (*self.observations, "action and reward", *self.fields)
-        for name, ring, shape in zip(names, self._row_rings, shapes, strict=True):
-            if shape != (expected := ring.data.shape[1:]):
+        for name, ring, column in zip(names, self._row_rings, columns, strict=True):
+            if (shape := column.shape[2:]) != (expected := ring.data.shape[1:]):
                 raise ValueError(f"the replay keeps {name} as {list(expected)}, not {list(shape)}")
+            if column.dtype.kind == "f" and not ring.data.is_floating_point():
+                raise ValueError(f"the replay keeps {name} as {ring.data.dtype}, not as floats")
 
     def append(self, columns: Sequence[np.ndarray], windows: Sequence[Window]) -> None:
         """Add finished windows, and rows of each observation, action and reward, and field."""

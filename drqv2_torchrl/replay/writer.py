@@ -47,7 +47,7 @@ class EpisodeWriter(Writer):
             after.append(column(("next", key))[:, :, newest])
         steps = [np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)]
         steps += map(column, storage.fields)
-        storage.check_shapes([entry.shape[2:] for entry in (*after, *steps)])
+        storage.check_columns([*after, *steps])
         done, terminated = column(DONE), column(TERMINATED)
         diverged = np.zeros_like(done) if data.get(DIVERGED, None) is None else column(DIVERGED)
 

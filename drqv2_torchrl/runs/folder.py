@@ -1,5 +1,6 @@
 """A run's folder: whose it is, and who may write to it."""
 
+import importlib.util
 import json
 import sys
 import uuid
@@ -88,10 +89,17 @@ class RunFolder(RunPaths):
             if isinstance(stored, dict):
                 import_as_recorded(stored, record.module_folders)
             config = validate(Config, stored)
-        except MissingCodeError:
-            raise
+        except MissingCodeError as error:
+            raise MissingCodeError(f"{error}{_where_its_code_was(record)}") from None
         except (yaml.YAMLError, UserError) as error:
-            raise UserError(f"{self.config} is damaged: {' '.join(str(error).split())}") from None
+            cause = " ".join(str(error).split())
+            is_unedited = record.config_crc32 == zlib.crc32(self.config.read_bytes())
+            if is_unedited and record.module_folders:
+                raise UserError(
+                    f"{self.config} no longer fits your code: {cause}\n"
+                    "Give a new setting a default, and keep the old ones."
+                ) from None
+            raise UserError(f"{self.config} is damaged: {cause}") from None
         settings = fixed_settings(config.model_dump(mode="json"))
         for key, started_with in flatten(upgraded_settings(nested(record.settings))).items():
             if settings.get(key) != started_with:
@@ -187,3 +195,12 @@ class RunFolder(RunPaths):
                 f"{self.path} already holds {found[0]}, but no {self.config.name}; "
                 "restore that, or choose another run_dir"
             )
+
+
+def _where_its_code_was(record: Record) -> str:
+    return "".join(
+        f"\n{name} was in {folder}. If it has moved, start in its folder or set PYTHONPATH; "
+        f"if it was renamed, leave a {name}.py that imports the new module's names."
+        for name, folder in record.module_folders.items()
+        if importlib.util.find_spec(name) is None
+    )

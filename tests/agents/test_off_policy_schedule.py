@@ -12,10 +12,12 @@ def make_agent(*overrides):
 
 
 def record_updates(monkeypatch):
-    """Replaces learning with a list of each update's `with_actor`."""
+    """Replaces learning with a list of whether each update would move the actor."""
     updates = []
     for kind in (DrQv2, SAC):
-        monkeypatch.setattr(kind, "update", lambda *_, with_actor=True: updates.append(with_actor))
+        monkeypatch.setattr(
+            kind, "update", lambda agent, _: updates.append(agent.branch is not False)
+        )
     return updates
 
 

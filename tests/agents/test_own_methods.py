@@ -13,7 +13,7 @@ from machine import wait_until
 from tiny_runs import ROOT, SVEA, command, outcome, rows, run, start, tiny
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.agents import DrQv2
+from drqv2_torchrl.agents import DrQv2, make_agent, state
 from drqv2_torchrl.analysis import iqm
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.errors import UserError
@@ -37,16 +37,48 @@ def methods(folder, capsys):
         ("OwnNetworks", []),
         ("Predicting", ["loss_reward", "mean_reward"]),
         ("Replaying", ["loss_effort"]),
+        ("Annealing", ["loss_entropy"]),
     ],
 )
 def test_its_state_and_metrics_need_no_further_code(name, columns, tmp_path):
-    settings = tiny("drqv2", target(name), "eval.episodes=0", "train.frames=300")
+    settings = tiny("rad_sac" if name == "Annealing" else "drqv2", target(name), "eval.episodes=0")
+    # Only the budget then limits the replay, and the priorities' tree deepens as that grows.
+    settings += ["train.frames=300", "replay.capacity=1000"]
     whole = run(tmp_path / "whole", settings)
     for frames in (30, 174):  # before its metrics have appeared, and after
         run(tmp_path / "part", [*settings, f"train.frames={frames}"])
     assert outcome(run(tmp_path / "part", settings)) == outcome(whole)
     assert all(float(row[column]) > 0 for row in rows(whole)[1:] for column in columns)
     assert not list(tmp_path.rglob("*.kept*"))
+
+
+def test_the_loaded_policy_is_the_one_that_was_trained(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        "drqv2_torchrl.train.make_agent", lambda *parts: made.append(make_agent(*parts)) or made[0]
+    )
+    run(tmp_path, tiny("rad_sac", target("Annealing"), "train.frames=100"))
+    live, loaded = made[0].policy.eval(), load_policy(tmp_path)
+    pixels = torch.randint(256, (4, *live.shape.observation), dtype=torch.uint8)
+    assert live.encoder.gain > 1 and torch.is_tensor(live.encoder.spread)
+    assert torch.equal(loaded(pixels), live(pixels))
+    exported = torch.export.export(loaded, (pixels,)).module()
+    assert torch.equal(exported(pixels), live(pixels))
+
+
+def test_a_tensor_in_two_places_stays_one_on_another_device():
+    agent = prepared("agent=rad_sac", target("Annealing"))
+    agent.rate = agent.critic_optimiser.param_groups[0]["lr"]
+    state.adopt_tensors(agent)
+    state.move(agent, torch.device("meta"))
+    assert agent.weight.is_meta and agent.weight is agent.loss.weight
+    assert agent.rate.is_meta and agent.rate is agent.critic_optimiser.param_groups[0]["lr"]
+
+
+def test_ppo_has_the_same_hooks():
+    agent = prepared("agent=rad_ppo", target("ScheduledPPO"))
+    play(agent, 4)
+    assert agent.loss.step == 3
 
 
 def test_own_networks_act_in_evaluation_mode_and_learn_in_training_mode():
@@ -117,6 +149,13 @@ def test_an_agent_of_its_own_learns_and_is_analysed(tmp_path, capsys):
         (target("Unsaved"), "decoder_optimiser trains weights that checkpoints would miss"),
         (target("Unreduced"), r"loss_each must be a tensor of shape \[\], not shape \[8, 1\]"),
         (target("Returning"), "may return only priorities"),
+        (target("Unranked"), "update must return priorities"),
+        (target("Signed"), r"\(a priority\) is not finite"),
+        (target("Scheduling"), "would miss Scheduling.scheduler"),
+        (target("Reassigning"), r"assigns self.actor, .* make_actor\(\)"),
+        (target("Anonymous"), "not new lambdas"),
+        (target("Ungraded"), r"self.learning\(update\)"),
+        ("+agent.agent.name=x", "@package _global_"),
         (target("Shadowing"), "episode_return has the name of a run's own column"),
         (target("Unfinished"), "must define act, launch_updates, make_actor, setup, store"),
     ],
@@ -126,14 +165,28 @@ def test_a_mistake_is_named(override, cause, tmp_path):
         run(tmp_path, [*tiny("drqv2", "eval.episodes=0"), *override.split()])
 
 
-def test_a_python_counter_inside_a_cuda_graph_is_refused(monkeypatch):
-    sound, counting = (prepared(target(name)) for name in ("Predicting", "Counting"))
+def test_a_field_is_not_rounded_to_fit_its_example(tmp_path):
+    with pytest.raises(ValueError, match=r"keeps effort as torch.int64, not as floats"):
+        run(tmp_path, tiny("drqv2", "eval.episodes=0", target("Rounding")))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("Counting", "Counting assigns count inside a CUDA graph"),
+        ("Averaging", "Averaging assigns mean inside a CUDA graph"),
+        ("Decaying", "would miss an assigned learning rate"),
+    ],
+)
+def test_what_a_cuda_graph_would_not_repeat_is_refused(name, cause, monkeypatch):
+    sound, faulty = prepared(target("Predicting")), prepared(target(name))
     monkeypatch.setattr(Compute, "on_gpu", True)
     monkeypatch.setattr("drqv2_torchrl.agents.base.CudaGraphModule", lambda call, warmup: call)
     for _ in range(3):
         learn_from(sound, replay_batch(sound))
-    with pytest.raises(UserError, match="Counting assigns count inside a CUDA graph"):
-        learn_from(counting, replay_batch(counting))
+    with pytest.raises(UserError, match=cause):
+        for _ in range(2):
+            learn_from(faulty, replay_batch(faulty))
 
 
 def test_changed_code_that_no_longer_fits_the_checkpoint_is_named(tmp_path, monkeypatch):
@@ -143,6 +196,17 @@ def test_changed_code_that_no_longer_fits_the_checkpoint_is_named(tmp_path, monk
     for use in (lambda: run(tmp_path, settings), lambda: load_policy(tmp_path)):
         with pytest.raises(UserError, match=r"actor.head.first.bias it has shape \[8\]"):
             use()
+
+
+def test_a_new_setting_without_a_default_is_named(tmp_path, monkeypatch):
+    run(tmp_path, tiny("drqv2", target("OwnNetworks"), "eval.episodes=0", "train.frames=10"))
+
+    class Settings(DrQv2.Settings):
+        extra: float
+
+    monkeypatch.setattr("own_methods.OwnNetworks.Settings", Settings)
+    with pytest.raises(UserError, match=r"no longer fits your code: agent.extra is missing"):
+        load_policy(tmp_path)
 
 
 @pytest.mark.parametrize("overrides", ["env=walker_walk", "env=humanoid_run preset=quick"])
@@ -190,6 +254,7 @@ def test_a_copy_of_svea_sweeps_resumes_exports_and_is_analysed_from_any_folder(t
     shutil.rmtree(method)
     result = command("mode=eval", f"run_dir={killed}", cwd=tmp_path)
     assert "cannot load the class svea.SVEA" in result.stderr and "damaged" not in result.stderr
+    assert f"svea was in {method}" in result.stderr
     run(runs / "drqv2", tiny("drqv2", "train.frames=600"))
     analysis = [sys.executable, ROOT / "analysis/iqm.py", runs, "--json"]
     printed = subprocess.run(analysis, cwd=tmp_path, check=True, capture_output=True).stdout

@@ -38,6 +38,26 @@ def test_task_defaults_do_not_split_a_method(tmp_path, make_run, report):
     assert run_counts(report(tmp_path)) == {"drqv2": 3, "drqv2 agent.lr=0.0003": 3}
 
 
+def test_an_own_setting_that_follows_the_task_is_one_change(tmp_path, make_run, report):
+    for task, steps in (("cup_catch", 100_000), ("cheetah_run", 500_000)):
+        make_run(task, [0, 1], env=task, anneal_steps=steps)
+    [record] = report(tmp_path).values()
+    assert record["overrides"] == {"agent.anneal_steps": "${task:noise_steps}"}
+    make_run("other", [0, 1], env="cup_catch", anneal_steps=500_000)
+    assert len(report(tmp_path)) == 2
+
+
+def test_seed_frames_that_follow_from_an_override_do_not_split_it(tmp_path, make_run, report):
+    for task, frames in (("cartpole_swingup", 16_000), ("cup_catch", 8000), ("cup_catch", 5)):
+        with (make_run(str(frames), [0, 1]) / "config.yaml").open("w") as config:
+            config.write(
+                f"{{env: {task}, seed: 1, obs: pixels, preset: paper, "
+                f"train: {{seed_frames: {frames}}}, agent: {{name: rad_sac, random_steps: 2000}}}}"
+            )
+    assert run_counts(report(tmp_path / "16000", tmp_path / "8000")) == {"rad_sac": 2}
+    assert set(report(tmp_path)) == {"rad_sac", "rad_sac train.seed_frames=5"}
+
+
 def test_an_override_that_is_one_tasks_default_is_still_one_method(tmp_path, make_run, report):
     for task in ("cheetah_run", "walker_walk"):
         make_run(task, [0, 1], env=task, batch_size=512)

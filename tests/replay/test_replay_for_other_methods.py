@@ -53,9 +53,10 @@ def test_each_stack_of_a_sequence_is_shifted_on_its_own():
     torch.manual_seed(0)
     transitions = Played([[None] * 8], nstep=5).transitions
     still = torch.arange(144).byte().view(12, 12).expand(1, 8, 9, 12, 12)
-    buffer = make_replay_buffer(WindowStorage(torch.zeros(9, 3, 12, 12).byte(), 2, horizon=5))
+    storage = WindowStorage(torch.zeros(9, 3, 12, 12).byte(), 2, horizon=5)
+    buffer = make_replay_buffer(storage, transform=RandomShift(), batch_size=4)
     buffer.extend(transitions.update({"pixels": still, ("next", "pixels"): still}))
-    pixels = make_sequence_buffer(buffer, transform=RandomShift()).sample(4)["pixels"]
+    pixels = make_sequence_buffer(buffer).sample()["pixels"]
     assert pixels.shape == (4, 6, 9, 12, 12) and (pixels == pixels[:, :, :1]).all()
     assert all(len(stacks.unique(dim=0)) > 3 for stacks in pixels)
 
