@@ -67,7 +67,8 @@ def paused_run(checkout: Path, settings: str) -> Iterator[PausedRun]:
                 run.time_an_episode()
                 yield run
             finally:
-                process.kill()
+                process.terminate()
+                process.send_signal(signal.SIGCONT)
 
 
 def main() -> None:

@@ -55,6 +55,9 @@ exceptions:
     settings: { action_repeat: 4 }
   - tasks: [cartpole_balance]
     settings: { quick_frames: 50000 }
+  - agents: [curl, sac_ae]
+    tasks: [cartpole_balance]
+    settings: { quick_frames: 100000 }
   - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
     settings: { episode_frames: 1000 }
 

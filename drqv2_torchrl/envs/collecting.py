@@ -102,7 +102,7 @@ class StepCollector(Collector):
             no_cuda_sync=True,
             auto_register_policy_transforms=False,
         )
-        self._steps = iter(self)
+        self._steps, self._exclude_private_keys = iter(self), False
 
     @property
     def observations(self) -> torch.Tensor:
@@ -113,6 +113,11 @@ class StepCollector(Collector):
     def step(self, actions: torch.Tensor) -> TensorDictBase:
         self._given.actions = actions
         return next(self._steps)
+
+    def rollout(self) -> TensorDictBase:
+        """One step needs no stacking, which with the general case would cost as much as physics."""
+        transitions, self._carrier = self.env.step_and_maybe_reset(self._given(self._carrier))
+        return transitions.unsqueeze(-1)
 
 
 class _GivenActions:
