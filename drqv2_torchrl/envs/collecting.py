@@ -89,6 +89,8 @@ class StepCollector(Collector):
     The caller can then launch an update between choosing the actions and playing them.
     """
 
+    _carrier: TensorDictBase
+
     def __init__(self, env: EnvBase, observation_key: str) -> None:
         self._given = _GivenActions(observation_key)
         super().__init__(
