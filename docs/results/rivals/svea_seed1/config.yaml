@@ -13,7 +13,7 @@ episode_frames: null
 aug:
 - shift
 train:
-  frames: 50000
+  frames: 100000
   seed_frames: 2000
   num_envs: 1
   cuda_graphs: true
