@@ -93,5 +93,5 @@ def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
     names = ("lr", "clip", "value_weight", "entropy_weight", "max_grad_norm", "hidden_dim")
     plain = PlainPPO(seen, actions.action_dim, device, **config.model_dump(include=set(names)))
     arguments = (batch["pixels"], batch["action"], *(batch[key][:, 0] for key in columns))
-    ours = agent.learning(agent.update)
+    ours = agent.graphed(agent.learning(agent.update))
     return lambda: ours(batch), lambda: plain.update(*arguments)

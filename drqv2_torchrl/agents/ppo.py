@@ -1,5 +1,6 @@
 """RAD with PPO. Observations are augmented when collected, and learned from as they were seen."""
 
+import functools
 import math
 from typing import Any
 
@@ -154,6 +155,9 @@ class PPO(PixelNetworks):
         envs = self.config.train.num_envs
         self._rollout = self._make_rollout(envs, -(-self.settings.rollout_steps // envs))
         self._time = 0
+        self._look = self.graphed(self._sample_and_value)
+        # A graph has one shape, and an epoch's last batch may be smaller.
+        self._updater = functools.cache(lambda size: self.graphed(self.learning(self.update)))
         size, gigabytes = self._rollout.numel(), self._rollout.bytes() / GIGABYTE
         self.storage_note = f"rollouts of {size:,} steps, {gigabytes:.2f} GB"
 
@@ -188,11 +192,11 @@ class PPO(PixelNetworks):
             return
         self._time = 0
         if step + self.config.train.num_envs >= self.first_update_step:
-            steps, update = self.with_advantages().reshape(-1), self.learning(self.update)
+            steps = self.with_advantages().reshape(-1)
             for _ in range(self.settings.epochs):
                 order = torch.randperm(len(steps), device=self.compute.device)
                 for indices in order.split(self.settings.batch_size):
-                    update(steps[indices])
+                    self._updater(len(indices))(steps[indices])
 
     def with_advantages(self) -> TensorDictBase:
         """The full rollout, with normalised advantages and value targets from GAE."""
@@ -224,15 +228,20 @@ class PPO(PixelNetworks):
             self._time = values.shape[1]
             self._rollout[key][:, : self._time] = values
 
-    @torch.no_grad()
     def _look_at(self, observations: Tensor) -> TensorDict:
-        batch = TensorDict({self.key: self.compute.upload(observations)}, [len(observations)])
+        with self.acting():
+            entries = self._look(self.compute.upload(observations))
+        return TensorDict(entries, [len(observations)])
+
+    @torch.no_grad()
+    def _sample_and_value(self, observations: Tensor) -> dict[str, Tensor]:
+        batch = TensorDict({self.key: observations}, [len(observations)])
         seen = self.policy.augmentation(batch)[self.key]
         # In the loss's own precision, so that the probability ratio starts at 1.
-        with self.acting(), self.compute.mixed_precision():
+        with self.compute.mixed_precision():
             features = self.encoder(seen)
             sample, value = self.actor.sample(features), self.critic(features)
-        return batch.update({ACTION: sample.action, "log_prob": sample.log_prob, "value": value})
+        return {self.key: seen, ACTION: sample.action, "log_prob": sample.log_prob, "value": value}
 
     def _make_rollout(self, envs: int, length: int) -> TensorDict:
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -1,5 +1,6 @@
 """An update can be captured in a CUDA graph, and gives the same result from there."""
 
+import contextlib
 import inspect
 
 import pytest
@@ -9,6 +10,7 @@ from agent_cases import (
     PIXELS_ONLY,
     learn_from,
     needs_gpu,
+    observations,
     play,
     prepared,
     relative_error,
@@ -17,6 +19,10 @@ from agent_cases import (
 )
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from drqv2_torchrl.agents import Agent
+
+PPO = ("agent.rollout_steps=20", "agent.epochs=3")  # in batches of 8, 8 and 4
 
 
 class OffTheHost(TorchDispatchMode):
@@ -133,5 +139,50 @@ def test_cuda_graphs_give_the_eager_result(overrides, dtype, storage, monkeypatc
     assert len(replays) > 60
     errors = {name: relative_error(changes[name], eager_changes[name]) for name in changes}
     assert {name: error for name, error in errors.items() if not error < 0.02} == {}
+    torch.testing.assert_close(actions, eager_actions, atol=5e-3, rtol=0)
+    assert metrics == pytest.approx(eager_metrics, abs=5e-3)
+
+
+@pytest.mark.parametrize("overrides", ["obs=pixels", "obs=state"])
+def test_ppo_acts_and_updates_by_graphs_of_one_shape_each(overrides, meta_as_gpu, monkeypatch):
+    shapes = []
+
+    def graphed(agent, function):
+        shapes.append(seen := [])
+
+        def call(inputs):
+            seen.append(inputs.shape)
+            with OffTheHost() if len(seen) > 1 else contextlib.nullcontext():
+                return function(inputs)
+
+        return call
+
+    monkeypatch.setattr(Agent, "graphed", graphed)
+    agent = prepared("agent=rad_ppo", *PPO, overrides, device="meta")
+    columns = {key: torch.zeros(1, 20, 1, device="meta") for key in ("advantage", "value_target")}
+    monkeypatch.setattr(agent, "with_advantages", lambda: agent._rollout.copy().update(columns))
+    for _ in range(20):
+        agent._look_at(observations(agent, 1))
+    agent._time = 20
+    agent.launch_updates(19)
+    assert [(len(seen), *{shape[0] for shape in seen}) for seen in shapes] == [
+        (20, 1),
+        (6, 8),
+        (3, 4),
+    ]
+
+
+@needs_gpu
+def test_cuda_graphs_give_ppos_eager_result(monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: replays.append(replay(self)))
+
+    def train(graphs):
+        torch.manual_seed(0)
+        agent = prepared("agent=rad_ppo", *PPO, f"train.cuda_graphs={graphs}", device="cuda:0")
+        return play(agent, 60, ends={(0, 17): "truncated"})["action"], agent.metrics.take()
+
+    (eager_actions, eager_metrics), (actions, metrics) = train(False), train(True)
+    assert len(replays) > 70
     torch.testing.assert_close(actions, eager_actions, atol=5e-3, rtol=0)
     assert metrics == pytest.approx(eager_metrics, abs=5e-3)
