@@ -18,6 +18,7 @@ SECTIONS = {
     "augmentations": ("augmentations", "rows"),
     "env": ("parts", "env_step_rows"),
     "render": ("parts", "render_rows"),
+    "raycast": ("parts", "raycast_rows"),
     "acting": ("parts", "acting_rows"),
     "checkpoint": ("runs", "checkpoint_rows"),
     "startup": ("runs", "startup_rows"),

@@ -18,7 +18,9 @@ CASES = {
     "paper, quadruped": "env=quadruped_run episode_frames=8",
     "quick, cartpole": "env=cartpole_balance preset=quick render=plain episode_frames=60",
     "quick, walker": "env=walker_walk preset=quick render=plain episode_frames=60",
+    "the loop alone": "env=cartpole_balance train.seed_frames=1M agent.random_steps=1000000",
 }
+_SCRIPTS = {"the loop alone": Path(__file__).with_name("hollow.py").resolve()}
 _COMMON = "train.seed_frames=120 agent.random_steps=0 replay.capacity=5000 eval.episodes=0"
 # Sampling counts as part of the update, and the collector as part of the step.
 PARTS = {
@@ -56,9 +58,10 @@ class PausedRun:
 
 
 @contextmanager
-def paused_run(checkout: Path, settings: str) -> Iterator[PausedRun]:
+def paused_run(checkout: Path, case: str) -> Iterator[PausedRun]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "run.py", *f"{_COMMON} {settings}".split(), f"run_dir={folder}"]
+        settings = [*f"{_COMMON} {CASES[case]}".split(), f"run_dir={folder}"]
+        command = [sys.executable, "-P", _SCRIPTS.get(case, "run.py"), *settings]
         variables = os.environ | {"PYTHONPATH": str(checkout.resolve())}
         quiet = subprocess.DEVNULL
         with subprocess.Popen(command, cwd=checkout, env=variables, stdout=quiet) as process:
@@ -82,10 +85,12 @@ def main() -> None:
     print(f"{'ms a step':<40}{'here':>10}{'there':>10}  ratio (quartiles)")
     for case in arguments.only:
         with ExitStack() as stack:
-            runs = [stack.enter_context(paused_run(path, CASES[case])) for path in checkouts]
+            runs = [stack.enter_context(paused_run(path, case)) for path in checkouts]
             turns = [[run.time_an_episode() for run in runs] for _ in range(arguments.turns)]
         for part in PARTS:
             here, there = ([turn[side][part] for turn in turns] for side in (0, 1))
+            if not all(there):
+                continue
             low, ratio, high = statistics.quantiles(a / b for a, b in zip(here, there, strict=True))
             times = f"{statistics.median(here):10.2f}{statistics.median(there):10.2f}"
             print(

@@ -1,6 +1,7 @@
 """Sampling, an environment step, acting and an evaluation episode."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from benchmarks.fixtures import build_agent, fill, random_episode
 from benchmarks.timing import Job, Row, compare, time_in_turns
 from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
@@ -18,6 +20,8 @@ from tests.reference import loop as plain_loop
 from tests.reference.drqv2 import PlainDrQv2
 
 TASKS = ("cartpole_balance", "quadruped_run", "humanoid_walk")
+RAYCAST_TASKS = [task for tier in TIERS.values() for task in tier if task != "reach_duplo"]
+_FORWARD_JOINTS = {"cheetah": 0, "hopper": 0, "humanoid": 0, "quadruped": 0, "walker": 1}
 
 
 def sampling_rows(compute: Compute) -> Iterator[Row]:
@@ -79,6 +83,44 @@ def render_rows(compute: Compute) -> Iterator[Row]:
             error = (pixels[quality] - pixels["exact"]).abs().mean()
             case = f"{task}, render={quality} (mean error {error:.2f} grey levels)"
             yield Row(case, milliseconds[quality], milliseconds["exact"], "render=exact")
+
+
+def raycast_rows(compute: Compute) -> Iterator[Row]:
+    """CPU time and mean error beside OpenGL, in grey levels."""
+    for task in RAYCAST_TASKS:
+        errors: dict[int, list[float]] = {84: [], 64: []}
+        seconds = []
+        for sources in random_poses(task):
+            for size in errors:
+                (ours, our_time), (exact, its_time) = (_timed(each.draw, size) for each in sources)
+                errors[size].append(np.abs(ours - exact.astype(int)).mean())
+                seconds += [(our_time, its_time)] * (size == 84)
+        shown = ", ".join(f"{np.mean(each):.2f} at {size}" for size, each in errors.items())
+        worst = max(max(each) for each in errors.values())
+        milliseconds = 1000 * np.median(seconds, axis=0)
+        yield Row(f"{task} (error {shown}, worst {worst:.2f})", *milliseconds, "render=exact")
+
+
+def random_poses(task: str) -> Iterator[list[Any]]:
+    """Both renderers' sources, 20 times in an episode. A body that can travel crosses the floor."""
+    configs = (load_config([f"env={task}", f"render={render}"]) for render in ("raycast", "exact"))
+    sources, random = [make_env(config).base_env for config in configs], np.random.default_rng(0)
+    low, high = sources[0].action_low, sources[0].action_high
+    for source in sources:
+        source.start(0)
+    for _ in range(20):
+        actions = random.uniform(low, high, (49, len(low)))
+        for source in sources:
+            if (joint := _FORWARD_JOINTS.get(task.partition("_")[0])) is not None:
+                source.physics.data.qpos[joint] += source.physics.model.geom_size[0, 0] / 25
+            for action in actions:
+                source.play(action)
+        yield sources
+
+
+def _timed(draw: Callable[[int], np.ndarray], size: int) -> tuple[np.ndarray, float]:
+    start = time.process_time()
+    return draw(size), time.process_time() - start
 
 
 def acting_rows(compute: Compute) -> Iterator[Row]:

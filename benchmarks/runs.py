@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmarks.fixtures import build_agent, fill, update
 from benchmarks.timing import Row
+from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
@@ -39,7 +40,8 @@ def loop_rows(compute: Compute) -> Iterator[Row]:
 
 def startup_rows(compute: Compute) -> Iterator[Row]:
     """From the start of the command to the first row of train.csv, with one-step episodes."""
-    for task in ("cartpole_balance", "humanoid_walk"):
+    make_env(load_config(["render=raycast"])).reset()  # so that its code is compiled
+    for task in ("cartpole_balance", "humanoid_walk", "humanoid_walk render=raycast"):
         with tempfile.TemporaryDirectory() as folder:
             settings = f"env={task} episode_frames=4 agent.nstep=1 replay.capacity=500000"
             log, start = Path(folder, "train.csv"), time.perf_counter()

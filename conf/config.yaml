@@ -24,7 +24,7 @@ aug: none
 seed: 1
 device: auto
 precision: auto # bfloat16 where the hardware has it, else float32
-render: exact # exact, fast or plain
+render: exact # exact, raycast, fast or plain
 camera: auto # own leaves the choice to a gym: or factory: environment
 image_size: 84
 frame_stack: 3

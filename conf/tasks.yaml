@@ -32,6 +32,8 @@ tiers:
     tasks: [humanoid_stand, humanoid_walk, humanoid_run]
 
 unlisted: *medium
+# gym: and factory: environments also get these. They draw themselves, so `render` has no effect.
+own: { quick_render: plain }
 
 # An exception holds for the families in `agents`, or without that for all.
 exceptions:
@@ -58,6 +60,8 @@ exceptions:
   - agents: [curl, sac_ae]
     tasks: [cartpole_balance]
     settings: { quick_frames: 100000 }
+  - tasks: [reach_duplo, quadruped_escape, dog_stand, dog_walk, dog_trot, dog_run, dog_fetch]
+    settings: { quick_render: plain } # the ray caster cannot draw them
   - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
     settings: { episode_frames: 1000 }
 

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 
 import hydra
@@ -23,7 +24,7 @@ from drqv2_torchrl.config.schema import Command, Config, flatten
 from drqv2_torchrl.config.tasks import CONF_DIR
 from drqv2_torchrl.config.validation import short_errors, validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.system.processes import exit_status_of_signals
+from drqv2_torchrl.system.processes import exit_status_of_signals, without_opengl
 from drqv2_torchrl.system.terminal import say
 
 
@@ -83,10 +84,11 @@ def _run_job(composed: DictConfig) -> None:
         run_dir = _existing_run_dir(command)
         stored, keys = RunFolder(run_dir).read_config(), _keys_given(settings)
         if command.mode == "eval":  # here they only choose the episodes and the renderer
-            seed = settings["seed"] if "seed" in keys else stored.seed
-            stored = validate(Config, stored.model_dump() | {"seed": seed, "device": "auto"})
+            chosen = {key: settings[key] for key in ("seed", "render") if key in keys}
+            stored = validate(Config, stored.model_dump() | chosen | {"device": "auto"})
         config = with_overrides(stored, settings, keys)
-    _dispatch(command, config, run_dir)
+    with without_opengl() if config.casts_rays else nullcontext():
+        _dispatch(command, config, run_dir)
 
 
 def _note_dropped_keys(config: Config, settings: dict) -> None:

@@ -33,16 +33,19 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
     out = RunPaths(run_dir).evaluations
     out.mkdir(exist_ok=True)
     name = f"{which}_frame{policy.frame}_seed{config.seed}_{config.eval.episodes}episodes"
+    other_render = f"render={config.render}" * (config.render != policy.config.render)
+    name += f"_{config.render}" * bool(other_render)
     # Each change alone, on the same episodes as the clean score.
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
         condition = kinds[0] if kinds else "clean"
         stem = out / f"{name}_{condition}"
         scores = _play(config, policy, kinds, stem.with_suffix(".mp4"))
         score = summarise([episode.episode_return for episode in scores])
-        score |= {"frame": policy.frame, "seed": config.seed}
+        score |= {"frame": policy.frame, "seed": config.seed, "render": config.render}
         score["diverged"] = sum(episode.diverged for episode in scores)
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
-        say(f"{which} policy (frame {policy.frame:,}), {condition}: {_words(score)}")
+        label = f"{condition} {other_render}".strip()
+        say(f"{which} policy (frame {policy.frame:,}), {label}: {_words(score)}")
     say(f"Scores{' and videos' if config.records_video else ''} are in {out}")
 
 

@@ -24,7 +24,7 @@ from drqv2_torchrl.envs.opengl import choose_renderer
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation import scoreboard
 from drqv2_torchrl.evaluation.evaluator import workers_beside_training
-from drqv2_torchrl.keys import REWARD
+from drqv2_torchrl.keys import REWARD, STATE
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.layout import RunState, check_room
@@ -233,14 +233,13 @@ class Trainer:
         if list(actions.shape) != expected:
             agent = type(self._agent).__name__
             raise UserError(f"{agent} chose actions of shape {list(actions.shape)}, not {expected}")
-        self._require_finite("an action", [actions.numpy().sum()])
+        self._require_finite("an action", actions.numpy().flat)
         return actions
 
     def _require_finite_inputs(self, transitions: TensorDictBase) -> None:
         """Stored, one such number would spoil every later checkpoint."""
-        received = (transitions.get(key).numpy() for key in (REWARD, ("next", self._agent.key)))
-        sums = (values.sum(dtype=float) for values in received if values.dtype.kind == "f")
-        self._require_finite("a reward or an observation", sums)
+        for key in (REWARD, ("next", STATE)) if self._agent.key == STATE else (REWARD,):
+            self._require_finite("a reward or an observation", transitions.get(key).numpy().flat)
 
     def _require_finite(self, what: str, values: Iterable[float]) -> None:
         if not all(map(math.isfinite, values)):

@@ -2,7 +2,7 @@
 # Smaller settings for CPUs. They are not the paper's, and runs are labelled so.
 preset: quick
 
-render: plain
+render: ${by_obs:${task:quick_render,raycast},plain}
 image_size: 64
 action_repeat: 4
 

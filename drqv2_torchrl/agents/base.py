@@ -119,7 +119,7 @@ class Agent(nn.Module, ABC):
 
     @abstractmethod
     def store(self, transitions: TensorDictBase) -> None:
-        """Take in what the last actions led to, shaped `[environments, 1]`, or `[1]` for one."""
+        """Take in what the last actions led to, shaped `[environments]`, or `[]` for one."""
 
     def schedule(self, step: int) -> None:
         """Fill the tensors that follow the step. The built-in agents' `act` calls this first."""

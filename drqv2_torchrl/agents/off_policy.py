@@ -108,7 +108,8 @@ class OffPolicyAgent(Agent):
         if self.settings.reward_scale != 1:
             scaled = transitions.get(REWARD) * self.settings.reward_scale
             transitions = transitions.clone(recurse=False).set(REWARD, scaled)
-        self.replay.extend(transitions, update_priority=False)
+        # `replay.add` would first copy them, for inverse transforms that this replay lacks.
+        self.replay.sampler.add(self.replay.writer.add(transitions))
 
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)

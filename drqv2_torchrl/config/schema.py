@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from drqv2_torchrl.config.tasks import canonical_task
+from drqv2_torchrl.config.tasks import canonical_task, is_external
 from drqv2_torchrl.config.user_code import BUILT_IN, import_class
 from drqv2_torchrl.errors import UserError
 
@@ -28,7 +28,7 @@ _SUFFIXES = {"": 1, "k": 1_000, "m": 1_000_000}
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Perturbation = Literal["colors", "lighting", "camera"]
-RenderQuality = Literal["exact", "fast", "plain"]
+RenderQuality = Literal["exact", "raycast", "fast", "plain"]
 StorageChoice = Literal["auto", "gpu", "ram", "disk"]
 
 
@@ -191,6 +191,11 @@ class CommonSettings(Section):
     def records_video(self) -> bool:
         wanted = self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
         return wanted and self.eval.episodes > 0
+
+    @property
+    def casts_rays(self) -> bool:
+        """Users' own environments draw themselves, whatever `render` is."""
+        return self.render == "raycast" and not is_external(self.env)
 
     @property
     def renders(self) -> bool:

@@ -42,6 +42,7 @@ def task_settings(task: str, family: str | None) -> dict[str, Any]:
     task = canonical_task(task)
     tiers = (tier for tier in _TABLE["tiers"].values() if task in tier["tasks"])
     settings = dict(next(tiers, _TABLE["unlisted"])["settings"])
+    settings |= _TABLE["own"] if is_external(task) else {}
     for exception in _TABLE["exceptions"]:
         if task in exception["tasks"] and family in exception.get("agents", [family]):
             settings |= exception["settings"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchrl.envs import CatFrames, Compose, TransformedEnv
+from torchrl.envs import Compose, TransformedEnv
 
 from drqv2_torchrl.config.schema import Config, Perturbation
 from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX, is_external
@@ -10,9 +10,9 @@ from drqv2_torchrl.envs import opengl
 from drqv2_torchrl.envs.external import FactorySource, GymnasiumSource
 from drqv2_torchrl.envs.gl_probe import pin_mujoco_to_chosen_device
 from drqv2_torchrl.envs.source import EnvShape, FrameSource
-from drqv2_torchrl.envs.transforms import ActionRepeat, Render
+from drqv2_torchrl.envs.transforms import ActionRepeat, CatRenders, Render
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import OBSERVATION_KEYS, PIXELS
+from drqv2_torchrl.keys import OBSERVATION_KEYS
 
 __all__ = ["ActionRepeat", "EnvShape", "Render", "describe_env", "make_env"]
 
@@ -32,8 +32,7 @@ def make_parts(
 ) -> tuple[FrameSource, Compose]:
     source, transforms = _make_source(config, perturb), [ActionRepeat(config.action_repeat)]
     if config.obs == "pixels":
-        stack = CatFrames(N=config.frame_stack, dim=-3, in_keys=[PIXELS], padding="same")
-        transforms += [Render(source.draw, render_size), stack]
+        transforms += [Render(source.draw, render_size), CatRenders(config.frame_stack)]
     return source, Compose(*transforms)
 
 
@@ -63,7 +62,8 @@ def check_perturbable(config: Config, perturb: Sequence[Perturbation]) -> None:
 def _make_source(config: Config, perturb: Sequence[Perturbation]) -> FrameSource:
     check_perturbable(config, perturb)
     # Users' environments may be MuJoCo ones too, or need no OpenGL at all.
-    opengl.prepare_import(needs_renderer=config.renders and not is_external(config.env))
+    needs_opengl = config.renders and not (config.casts_rays or is_external(config.env))
+    opengl.prepare_import(needs_renderer=needs_opengl)
     if is_external(config.env) and config.renders:
         pin_mujoco_to_chosen_device()
     if config.env.startswith(GYM_PREFIX):

@@ -18,8 +18,9 @@ from torchrl.envs import EnvBase, ParallelEnv, TransformedEnv
 
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs import make_parts
+from drqv2_torchrl.envs.source import unbatched
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, OBSERVATION_KEYS, REWARD
+from drqv2_torchrl.keys import ACTION, OBSERVATION_KEYS
 from drqv2_torchrl.system.processes import Workers, exit_with_parent
 from drqv2_torchrl.system.seeding import Stream, derive_seed
 
@@ -44,10 +45,19 @@ class TrainingEnv(TransformedEnv):
         self._position = Position(start.episode, list(start.actions))
         self._has_stepped = False
 
+    def step_and_maybe_reset(self, tensordict: TensorDictBase) -> tuple[TensorDictBase, ...]:
+        """The general version checks specs and nested keys, at the cost of a render."""
+        following = self._step(tensordict)
+        tensordict.set("next", following)
+        if following.get("done"):
+            return tensordict, self.reset()
+        entries = {key: entry for key, entry in following.items() if key != "reward"}
+        return tensordict, unbatched(entries)
+
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        self._has_stepped = True
+        self.__dict__["_has_stepped"] = True  # An environment's attributes are slow to set.
         # No transform here touches the action, and TransformedEnv's general path costs 0.1 ms.
-        return self.transform._step(tensordict, self.base_env._step(tensordict))
+        return self._transform._step(tensordict, self.base_env._step(tensordict))
 
     def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
         # TorchRL may reset more than once before the first step.
@@ -119,7 +129,7 @@ class StepCollector(Collector):
     def rollout(self) -> TensorDictBase:
         """One step needs no stacking, which with the general case would cost as much as physics."""
         transitions, self._carrier = self.env.step_and_maybe_reset(self._given(self._carrier))
-        return transitions.unsqueeze(-1)
+        return transitions
 
 
 class _GivenActions:
@@ -188,19 +198,19 @@ class Episodes:
 
     def observe(self, transitions: TensorDictBase) -> Iterator[FinishedEpisode]:
         """Follow one step of each environment."""
-        count = len(self.positions)
-        self.last_observations = transitions.get(("next", self._key)).flatten(
-            0, transitions.ndim - 1
-        )
-        self.diverged += int(transitions.get(DIVERGED).numpy().sum())
+        count, following = len(self.positions), transitions.get("next")
+        observations = following.get(self._key)
+        self.last_observations = observations if transitions.ndim else observations[None]
+        self.diverged += int(np.count_nonzero(following.get("diverged").numpy()))
         columns = (
-            transitions.get(key).numpy().reshape(count, -1) for key in (ACTION, REWARD, DONE)
+            transitions.get(ACTION).numpy().reshape(count, -1),
+            *(following.get(key).numpy().flat for key in ("reward", "done")),
         )
         for index, (action, reward, done) in enumerate(zip(*columns, strict=True)):
             actions = self.positions[index].actions
             actions.append(action.copy())
             self._returns[index] += reward.item()
-            if done.item():
+            if done:
                 self.finished += 1
                 episode = FinishedEpisode(self.finished, self._returns[index], len(actions))
                 self.start_next(index)

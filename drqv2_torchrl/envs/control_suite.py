@@ -48,6 +48,11 @@ class ControlSuite(FrameSource, DMControlEnv):
         set_quality(model, self._quality)
         self._perturber = Perturber(model, perturb) if perturb else None
         self._cameras: dict[int, Camera] = {}
+        self._caster = None
+        if config.renders and config.casts_rays:
+            from drqv2_torchrl.raycast import RayCaster  # Numba is slow to import.
+
+            self._caster = RayCaster(model, model.camera(self._camera_id).id)
         self._observation: dict[str, np.ndarray] = {}
 
         spec = self._env.action_spec()
@@ -79,6 +84,8 @@ class ControlSuite(FrameSource, DMControlEnv):
         return np.concatenate([np.ravel(part) for part in self._observation.values()])
 
     def draw(self, size: int) -> np.ndarray:
+        if self._caster:
+            return self._caster.draw(self._env.physics.data.ptr, size)
         # physics.render() would build and free a scene for every image.
         if size not in self._cameras:
             self._cameras[size] = Camera(self._env.physics, size, size, self._camera_id)

@@ -20,7 +20,8 @@ _PROBE_SECONDS = 60
 
 _HOW_TO_INSTALL = (
     "Install one: `sudo apt install libegl1 libgl1-mesa-dri libopengl0`, "
-    "or without root `conda install -c conda-forge mesalib libegl libopengl`."
+    "or without root `conda install -c conda-forge mesalib libegl libopengl`.\n"
+    "Or add render=raycast, which draws nearly all of the suite without OpenGL."
 )
 
 
@@ -88,6 +89,8 @@ def choose_renderer(config: Config) -> str | None:
     _, card = parse_device(config.device)
     if not config.renders:
         return None
+    if config.casts_rays:
+        return "the ray caster"
     try:
         return select_renderer(card or 0)
     except UserError:

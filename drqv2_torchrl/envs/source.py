@@ -116,7 +116,8 @@ class FrameSource(EnvBase):
         return self._entries(terminated=False, truncated=False, diverged=False)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        action = tensordict.get(ACTION).numpy(force=True).clip(-1, 1).astype(np.float64)
+        action = tensordict.get(ACTION).numpy(force=True).astype(np.float64)
+        action = np.minimum(np.maximum(action, -1.0), 1.0)  # `clip` is slower.
         reward, terminated, truncated, diverged = self.play(
             self.action_low + self._half_range * (action + 1)
         )
@@ -132,9 +133,12 @@ class FrameSource(EnvBase):
         arrays.update(zip(("done", "terminated", "truncated", "diverged"), flags, strict=True))
         if self._observes_state:
             arrays[STATE] = self.state().astype(np.float32)
-        # This runs on every frame of a repeat, where the usual checks would cost more than physics.
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return TensorDict._new_unsafe(tensors, batch_size=_UNBATCHED)
+        return unbatched({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def unbatched(entries: dict[str, torch.Tensor]) -> TensorDictBase:
+    """Without the usual checks, which on every frame would cost more than the physics."""
+    return TensorDict._new_unsafe(entries, batch_size=_UNBATCHED)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The two transforms between a simulator's frames and `CatFrames`. Their order saves renders."""
+"""The transforms from a simulator's frames to stacks of renders. Their order saves renders."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from tensordict import TensorDictBase
 from torchrl.data import Bounded, Composite, TensorSpec, Unbounded
-from torchrl.envs import Transform
+from torchrl.envs import CatFrames, Transform
 
 from drqv2_torchrl.keys import PIXELS
 
@@ -67,3 +67,17 @@ class Render(Transform):
         else:
             image = self.draw(self.size).transpose(2, 0, 1).copy()
         return next_tensordict.set(PIXELS, torch.from_numpy(image))
+
+
+class CatRenders(CatFrames):
+    """`CatFrames` for `"pixels"`, without the index arithmetic that takes most of its step."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(N=count, dim=-3, in_keys=[PIXELS], padding="same")
+
+    def _step(self, tensordict: TensorDictBase, next_tensordict: TensorDictBase) -> TensorDictBase:
+        if not (buffer := self._buffers[f"_cat_buffers_{PIXELS}"]).is_cpu:
+            return super()._step(tensordict, next_tensordict)
+        kept = buffer.numpy()
+        kept[:] = stack = np.concatenate([kept[3:], next_tensordict.get(PIXELS).numpy()])
+        return next_tensordict.set(PIXELS, torch.from_numpy(stack))

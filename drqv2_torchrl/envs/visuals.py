@@ -18,7 +18,7 @@ _CAMERA_SHIFT = 0.05  # of the camera's distance from the bodies
 
 def set_quality(model: mujoco.MjModel, quality: RenderQuality) -> None:
     """Takes effect only before the model's first render."""
-    if quality == "exact":
+    if quality in ("exact", "raycast"):
         return
     settings = model.vis.quality
     settings.shadowsize = _FAST_SHADOW_MAP

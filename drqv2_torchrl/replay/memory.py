@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from tensordict import TensorDictBase
 from torch import Tensor
@@ -99,6 +100,14 @@ def _file_memory(size: int, folder: Path | None) -> mmap.mmap:
     return memory
 
 
+def write_rows(target: Tensor, start: int, rows: np.ndarray) -> None:
+    """Without waiting for a GPU. On the host, NumPy writes a few rows sooner than torch."""
+    if target.is_cpu:
+        target.numpy()[start : start + len(rows)] = rows
+    else:
+        target[start : start + len(rows)].copy_(torch.from_numpy(rows), non_blocking=True)
+
+
 class _Segment(NamedTuple):
     name: str
     start: int
@@ -119,13 +128,14 @@ class Ring:
         self._folder: Path | None = None
         self._segments: list[_Segment] = []
 
-    def append(self, rows: Tensor) -> None:
-        self.end += len(rows)
-        self.start = max(self.start, self.end - len(self.data))
-        rows = rows[-len(self.data) :]
-        for part in self._views(self.end - len(rows), self.end):
-            part.copy_(rows[: len(part)], non_blocking=part.is_cuda)
-            rows = rows[len(part) :]
+    def append(self, rows: np.ndarray) -> None:
+        capacity = self.data.shape[0]
+        while len(rows):
+            offset = self.end % capacity
+            part, rows = rows[: capacity - offset], rows[capacity - offset :]
+            write_rows(self.data, offset, part)
+            self.end += len(part)
+        self.start = max(self.start, self.end - capacity)
 
     def gather(self, numbers: Tensor) -> Tensor:
         rows = self.data.index_select(0, numbers.flatten() % len(self.data))
@@ -159,7 +169,7 @@ class Ring:
         for name, checksum in segments_of({self.name: saved}):
             start, end = saved["files"][name]
             self._segments.append(_Segment(name, start, end, checksum or folder.checksum(name)))
-            self.append(folder.load(name, checksum)["rows"][self.end - start :])
+            self.append(folder.load(name, checksum)["rows"].numpy()[self.end - start :])
         self._folder = folder.path
 
     def _views(self, start: int, end: int) -> Iterator[Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchrl.data import Storage
 
 from drqv2_torchrl.keys import ACTION, PIXELS
-from drqv2_torchrl.replay.memory import Ring, remove_unused_segments
+from drqv2_torchrl.replay.memory import Ring, remove_unused_segments, write_rows
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _NO_STEP = -1
@@ -123,11 +123,11 @@ class WindowStorage(Storage):
     def append(self, columns: Sequence[np.ndarray], windows: Sequence[Window]) -> None:
         """Add finished windows, and rows of each observation, action and reward, and field."""
         for ring, rows in zip(self._row_rings, columns, strict=True):
-            ring.append(torch.from_numpy(rows))
+            ring.append(rows)
         if windows:
             table = np.array([self._as_row(window) for window in windows], np.int64)
-            self._windows.append(torch.from_numpy(table[:, :-1]))
-            self._oldest_needed.append(torch.from_numpy(table[:, -1:]))
+            self._windows.append(table[:, :-1])
+            self._oldest_needed.append(table[:, -1:])
         self._drop_overwritten_windows()
 
     def get(self, index: Any) -> TensorDict:
@@ -220,7 +220,7 @@ class WindowStorage(Storage):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for ring in self._rings:
             ring.clear(at=state_dict[ring.name]["start"])
-            ring.append(state_dict[ring.name]["rows"])
+            ring.append(state_dict[ring.name]["rows"].numpy(force=True))
         self._find_first_window()
 
     def _empty(self) -> None:
@@ -258,7 +258,7 @@ class WindowStorage(Storage):
         while first < end and oldest_needed[first % self.max_size] < self._steps.start:
             first += 1
         self._first_window = first
-        self._first_and_count.copy_(torch.tensor([first, end - first]), non_blocking=True)
+        write_rows(self._first_and_count, 0, np.array([first, end - first]))
 
 
 class Sequences(Storage):

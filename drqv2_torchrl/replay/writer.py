@@ -1,5 +1,6 @@
 """From a collector's transitions to renders and windows."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -30,21 +31,28 @@ class EpisodeWriter(Writer):
         self._recent: dict[int, list[int]] = {}
 
     def add(self, data: TensorDictBase) -> None:
-        self.extend(data.unsqueeze(-1))
+        """One step, shaped `[]` or `[environments]`."""
+        self._write(data, data.numel(), 1)
 
     def extend(self, data: TensorDictBase) -> None:
-        storage = self._storage
-        streams = data.shape[:-1].numel()
+        self._write(data, data.shape[:-1].numel(), data.shape[-1])
+
+    def _write(self, data: TensorDictBase, streams: int, length: int) -> None:
+        storage, batch_axes = self._storage, data.ndim
 
         def column(key: Any) -> np.ndarray:
-            values = data[key].numpy(force=True)
-            return values.reshape(streams, data.shape[-1], *values.shape[data.ndim :])
+            if (entry := data.get(key)) is None:
+                raise KeyError(f"the transitions lack {key!r}")
+            values = entry.numpy(force=True)
+            return values.reshape(streams, length, *values.shape[batch_axes:])
 
-        before, after = [], []
-        for key, ring in storage.observations.items():
-            newest = slice(-ring.data.shape[1], None)
-            before.append(column(key)[:, :, newest])
-            after.append(column(("next", key))[:, :, newest])
+        def renders(*prefix: str) -> list[np.ndarray]:
+            return [
+                column((*prefix, key))[:, :, -ring.data.shape[1] :]
+                for key, ring in storage.observations.items()
+            ]
+
+        after = renders("next")
         steps = [np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)]
         steps += map(column, storage.fields)
         storage.check_columns([*after, *steps])
@@ -53,13 +61,13 @@ class EpisodeWriter(Writer):
 
         rows: list[list[np.ndarray]] = []
         windows: list[Window] = []
-        for time, stream in np.ndindex(data.shape[-1], streams):
+        for time, stream in itertools.product(range(length), range(streams)):
             if diverged[stream, time, 0]:
                 self.abandon_episode(stream)
                 continue
             if stream not in self._recent:
                 self._recent[stream] = [storage.next_row + len(rows)] * storage.frame_stack
-                first = [renders[stream, time] for renders in before]
+                first = [entry[stream, time] for entry in renders()]
                 rows.append(first + [np.zeros_like(entry[stream, time]) for entry in steps])
             self._recent[stream].append(storage.next_row + len(rows))
             rows.append([entry[stream, time] for entry in (*after, *steps)])

@@ -5,7 +5,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,15 +83,19 @@ class Stopwatch:
     def __init__(self) -> None:
         self._seconds = dict.fromkeys(SECTIONS, 0.0)
         self._section = "other"
+        self._outer: list[str] = []
         self._since = time.perf_counter()
 
-    @contextmanager
-    def __call__(self, section: str) -> Iterator[None]:
-        outer = self._switch_to(section)
-        try:
-            yield
-        finally:
-            self._switch_to(outer)
+    def __call__(self, section: str) -> "Stopwatch":
+        """For a `with`. It is entered six times a step, too often for a generator."""
+        self._outer.append(self._switch_to(section))
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self._switch_to(self._outer.pop())
 
     def split(self) -> dict[str, float]:
         self._switch_to(self._section)

@@ -103,7 +103,7 @@ def play(agent, steps, ends=None):
             },
         }
         played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
-        agent.store(played[-1].unsqueeze(1))
+        agent.store(played[-1])
         if agent.on_policy:
             agent.launch_updates(time * envs)
         current = following[key].clone()

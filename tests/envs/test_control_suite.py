@@ -86,7 +86,8 @@ def test_pixels_and_rewards_equal_dm_controls_own(task, camera):
 def test_it_is_torchrls_environment_under_three_transforms(task):
     with opened(task, **CHEAP) as env:
         assert isinstance(env, TransformedEnv) and isinstance(env.base_env, DMControlEnv)
-        assert [type(each) for each in env.transform] == [ActionRepeat, Render, CatFrames]
+        kinds = (ActionRepeat, Render, CatFrames)
+        assert all(isinstance(*pair) for pair in zip(env.transform, kinds, strict=True))
 
 
 def test_the_transforms_give_the_same_on_a_stock_environment():
