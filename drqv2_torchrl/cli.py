@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
 from pathlib import Path
 
 import hydra
@@ -24,7 +23,7 @@ from drqv2_torchrl.config.schema import Command, Config, flatten
 from drqv2_torchrl.config.tasks import CONF_DIR
 from drqv2_torchrl.config.validation import short_errors, validate
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.system.processes import exit_status_of_signals, without_opengl
+from drqv2_torchrl.system.processes import exit_status_of_signals
 from drqv2_torchrl.system.terminal import say
 
 
@@ -87,8 +86,7 @@ def _run_job(composed: DictConfig) -> None:
             chosen = {key: settings[key] for key in ("seed", "render") if key in keys}
             stored = validate(Config, stored.model_dump() | chosen | {"device": "auto"})
         config = with_overrides(stored, settings, keys)
-    with without_opengl() if config.casts_rays else nullcontext():
-        _dispatch(command, config, run_dir)
+    _dispatch(command, config, run_dir)
 
 
 def _note_dropped_keys(config: Config, settings: dict) -> None:

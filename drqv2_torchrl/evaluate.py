@@ -12,6 +12,7 @@ import scipy.stats
 from drqv2_torchrl.agents import load_policy
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.config.tasks import is_external
 from drqv2_torchrl.envs import check_perturbable
 from drqv2_torchrl.envs.opengl import choose_renderer
 from drqv2_torchrl.errors import UserError
@@ -33,18 +34,20 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
     out = RunPaths(run_dir).evaluations
     out.mkdir(exist_ok=True)
     name = f"{which}_frame{policy.frame}_seed{config.seed}_{config.eval.episodes}episodes"
-    other_render = f"render={config.render}" * (config.render != policy.config.render)
-    name += f"_{config.render}" * bool(other_render)
+    render = config.render if config.obs == "pixels" and not is_external(config.env) else None
+    is_other_render = render not in (None, policy.config.render)
+    if is_other_render:
+        name += f"_{render}"
     # Each change alone, on the same episodes as the clean score.
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
         condition = kinds[0] if kinds else "clean"
         stem = out / f"{name}_{condition}"
         scores = _play(config, policy, kinds, stem.with_suffix(".mp4"))
         score = summarise([episode.episode_return for episode in scores])
-        score |= {"frame": policy.frame, "seed": config.seed, "render": config.render}
+        score |= {"frame": policy.frame, "seed": config.seed, "render": render}
         score["diverged"] = sum(episode.diverged for episode in scores)
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
-        label = f"{condition} {other_render}".strip()
+        label = f"{condition}, render={render}" if is_other_render else condition
         say(f"{which} policy (frame {policy.frame:,}), {label}: {_words(score)}")
     say(f"Scores{' and videos' if config.records_video else ''} are in {out}")
 

@@ -308,6 +308,8 @@ def _continuing(config: Config, folder: RunFolder) -> Config:
     if kept.train.frames != config.train.frames:
         budget = f"{kept.train.frames:,} frames in its config.yaml"
         say(f"note: the run keeps the {budget}; only resume= lowers a budget")
+    if kept.render != config.render:
+        say(f"note: the run keeps render={kept.render}, with which it began")
     return kept
 
 

@@ -10,7 +10,7 @@ os.environ["WANDB_MODE"] = "offline"
 
 @pytest.fixture(scope="session", autouse=True)
 def dm_control_with_opengl():
-    """It keeps the back end of its first import, which a command that casts rays turns off."""
+    """It keeps the back end of its first import, which a run that casts rays would turn off."""
     from drqv2_torchrl.envs import opengl
 
     opengl.prepare_import(needs_renderer=True)

@@ -108,8 +108,9 @@ class OffPolicyAgent(Agent):
         if self.settings.reward_scale != 1:
             scaled = transitions.get(REWARD) * self.settings.reward_scale
             transitions = transitions.clone(recurse=False).set(REWARD, scaled)
-        # `replay.add` would first copy them, for inverse transforms that this replay lacks.
-        self.replay.sampler.add(self.replay.writer.add(transitions))
+        # `replay.add` would first copy them for its transforms, which here act on samples only.
+        self.replay.writer.add(transitions)
+        self.replay.sampler.add(None)
 
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)

@@ -3,6 +3,7 @@
 import filecmp
 import importlib.machinery
 import importlib.util
+import os
 import pkgutil
 import sys
 import traceback
@@ -37,6 +38,10 @@ def import_class(path: str, key: str) -> type:
     try:
         kind = pkgutil.resolve_name(path)
     except Exception as error:
+        if "gl_context" in traceback.format_exc():  # TorchRL imports MuJoCo, which loads OpenGL.
+            raise UserError(
+                f"MUJOCO_GL={os.environ.get('MUJOCO_GL')} gives no working OpenGL here; unset it"
+            ) from None
         raise MissingCodeError(f"{key}: cannot load the class {path}: {cause(error)}") from None
     if not isinstance(kind, type):
         raise UserError(f"{key}: cannot load the class {path}: it is a {type(kind).__name__}")

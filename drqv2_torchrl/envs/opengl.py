@@ -21,7 +21,7 @@ _PROBE_SECONDS = 60
 _HOW_TO_INSTALL = (
     "Install one: `sudo apt install libegl1 libgl1-mesa-dri libopengl0`, "
     "or without root `conda install -c conda-forge mesalib libegl libopengl`.\n"
-    "Or add render=raycast, which draws nearly all of the suite without OpenGL."
+    "Or start a new run with render=raycast, which draws most of the suite without OpenGL."
 )
 
 
@@ -90,6 +90,7 @@ def choose_renderer(config: Config) -> str | None:
     if not config.renders:
         return None
     if config.casts_rays:
+        os.environ.setdefault("MUJOCO_GL", "off")  # Looking for a back end takes a second.
         return "the ray caster"
     try:
         return select_renderer(card or 0)

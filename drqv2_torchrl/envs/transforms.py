@@ -76,8 +76,9 @@ class CatRenders(CatFrames):
         super().__init__(N=count, dim=-3, in_keys=[PIXELS], padding="same")
 
     def _step(self, tensordict: TensorDictBase, next_tensordict: TensorDictBase) -> TensorDictBase:
-        if not (buffer := self._buffers[f"_cat_buffers_{PIXELS}"]).is_cpu:
+        buffer = self._buffers[f"_cat_buffers_{PIXELS}"]
+        if not (buffer.is_cpu and buffer.dtype == torch.uint8):
             return super()._step(tensordict, next_tensordict)
-        kept = buffer.numpy()
-        kept[:] = stack = np.concatenate([kept[3:], next_tensordict.get(PIXELS).numpy()])
+        kept, render = buffer.numpy(), next_tensordict.get(PIXELS).numpy(force=True)
+        kept[:] = stack = np.concatenate([kept[len(render) :], render])
         return next_tensordict.set(PIXELS, torch.from_numpy(stack))

@@ -39,19 +39,25 @@ class RayCaster:
         self._textures = textures.read_textures(model)
         self._canvases: dict[int, drawing.Canvas] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy needs a scene of its own, since copied records would no longer be the scene's."""
+        return RayCaster, (self._model, self._camera.fixedcamid)
+
     def draw(self, data: mujoco.MjData, size: int) -> np.ndarray:
         """A uint8 image shaped `[size, size, 3]`."""
-        model, scene = self._model, self._scene
+        model, scene = data.model, self._scene
         mujoco.mjv_updateScene(model, data, self._options, None, self._camera, _EVERYTHING, scene)
         if scene.ngeom == drawing.MOST_GEOMS:
             raise UserError(f"render=raycast draws fewer than {drawing.MOST_GEOMS} shapes")
+        parts = self._geoms, self._lights, self._eyes
         if size not in self._canvases:
-            self._canvases[size] = canvas = drawing.blank_canvas(size, self._geoms.itemsize)
+            record_bytes = max(part.itemsize for part in parts)
+            self._canvases[size] = canvas = drawing.blank_canvas(size, record_bytes)
             canvas.work["sky"] = next(iter(np.flatnonzero(model.tex_type == _SKYBOX)), drawing.NONE)
             canvas.work["shadows"] = model.vis.quality.shadowsize > 0
             canvas.work["shadow_clip"] = model.stat.extent * model.vis.map.shadowclip
             canvas.work["shadow_scale"] = model.vis.map.shadowscale
-        canvas, parts = self._canvases[size], (self._geoms, self._lights, self._eyes)
+        canvas = self._canvases[size]
         _kernel()(*canvas, *parts, scene.ngeom, scene.nlight, *self._textures)
         return canvas.image.copy()
 

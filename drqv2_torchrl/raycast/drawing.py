@@ -30,14 +30,14 @@ class Canvas(NamedTuple):
     """The last image's numbers of geoms and lights."""
 
 
-def blank_canvas(size: int, geom_bytes: int) -> Canvas:
+def blank_canvas(size: int, record_bytes: int) -> Canvas:
     side = -(-size // TILE)
     return Canvas(
         np.zeros((size, size, 3), np.uint8),
         np.zeros((side, side), _KEPT),
         np.zeros(1, tiles.WORK),
         np.zeros((2, MOST_VIEWS, MOST_GEOMS, 4), f32),
-        np.zeros((MOST_GEOMS + 3, shading.MOST_LIGHTS * geom_bytes // 4), i32),
+        np.zeros((MOST_GEOMS + 3, shading.MOST_LIGHTS * record_bytes // 4), i32),
         np.full(2, NONE),
     )
 
@@ -70,9 +70,8 @@ def draw(
     is_new = _has_changed(lights.view(i32), before[-3]) | _has_changed(eyes.view(i32), before[-2])
     is_new |= counts[0] != geom_count or counts[1] != light_count
     counts[0], counts[1] = geom_count, light_count
-    has_turned = _has_changed(
-        views[-2, 3:].view(i32), before[-1]
-    )  # The sky ignores the eye's place.
+    # The sky ignores the eye's place.
+    has_turned = _has_changed(views[-2, 3:].view(i32), before[-1])
 
     for top in range(0, len(image), TILE):
         for left in range(0, len(image), TILE):

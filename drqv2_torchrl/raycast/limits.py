@@ -57,7 +57,7 @@ def _others(model: mujoco.MjModel, camera: int) -> Iterator[str]:
         is_srgb = model.tex_colorspace[number] == int(mujoco.mjtColorSpace.mjCOLORSPACE_SRGB)
         if model.tex_nchannel[number] != 3 or (is_srgb and model.tex_type[number] == FLAT):
             yield f"the texture {model.texture(number).name!r}, which is not linear RGB"
-    if model.nlight + model.vis.headlight.active > MOST_LIGHTS:
+    if model.nlight + bool(model.vis.headlight.active) > MOST_LIGHTS:
         yield f"more than {MOST_LIGHTS} lights"
     if not set(model.light_type) <= set(LIGHTS):
         yield "a light that is neither a spot nor directional"

@@ -31,6 +31,7 @@ _RAM_RESERVE = 3 * GIGABYTE
 _RAM_PER_WORKER = GIGABYTE
 _ALWAYS_IN_RAM = GIGABYTE // 20  # small beside the rest of the process
 
+_COMMON_TYPES = (torch.uint8, torch.float32, torch.int64)
 _SEGMENT_BYTES = 64 * 2**20
 _SEGMENT_NAME = re.compile(r"[a-z_]+[0-9]*(_[0-9]{10}){2}\.safetensors")
 
@@ -100,12 +101,12 @@ def _file_memory(size: int, folder: Path | None) -> mmap.mmap:
     return memory
 
 
-def write_rows(target: Tensor, start: int, rows: np.ndarray) -> None:
+def write_rows(target: Tensor, start: int, rows: np.ndarray | Tensor) -> None:
     """Without waiting for a GPU. On the host, NumPy writes a few rows sooner than torch."""
-    if target.is_cpu:
+    if target.is_cpu and target.dtype in _COMMON_TYPES and isinstance(rows, np.ndarray):
         target.numpy()[start : start + len(rows)] = rows
     else:
-        target[start : start + len(rows)].copy_(torch.from_numpy(rows), non_blocking=True)
+        target[start : start + len(rows)].copy_(torch.as_tensor(rows), non_blocking=target.is_cuda)
 
 
 class _Segment(NamedTuple):
@@ -128,7 +129,7 @@ class Ring:
         self._folder: Path | None = None
         self._segments: list[_Segment] = []
 
-    def append(self, rows: np.ndarray) -> None:
+    def append(self, rows: np.ndarray | Tensor) -> None:
         capacity = self.data.shape[0]
         while len(rows):
             offset = self.end % capacity
@@ -169,7 +170,7 @@ class Ring:
         for name, checksum in segments_of({self.name: saved}):
             start, end = saved["files"][name]
             self._segments.append(_Segment(name, start, end, checksum or folder.checksum(name)))
-            self.append(folder.load(name, checksum)["rows"].numpy()[self.end - start :])
+            self.append(folder.load(name, checksum)["rows"][self.end - start :])
         self._folder = folder.path
 
     def _views(self, start: int, end: int) -> Iterator[Tensor]:

@@ -220,7 +220,7 @@ class WindowStorage(Storage):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for ring in self._rings:
             ring.clear(at=state_dict[ring.name]["start"])
-            ring.append(state_dict[ring.name]["rows"].numpy(force=True))
+            ring.append(state_dict[ring.name]["rows"])
         self._find_first_window()
 
     def _empty(self) -> None:

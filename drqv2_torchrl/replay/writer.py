@@ -66,8 +66,8 @@ class EpisodeWriter(Writer):
                 self.abandon_episode(stream)
                 continue
             if stream not in self._recent:
-                self._recent[stream] = [storage.next_row + len(rows)] * storage.frame_stack
                 first = [entry[stream, time] for entry in renders()]
+                self._recent[stream] = [storage.next_row + len(rows)] * storage.frame_stack
                 rows.append(first + [np.zeros_like(entry[stream, time]) for entry in steps])
             self._recent[stream].append(storage.next_row + len(rows))
             rows.append([entry[stream, time] for entry in (*after, *steps)])

@@ -110,7 +110,7 @@ class RunFolder(RunPaths):
         return config
 
     def continuing(self, config: Config) -> Config:
-        """`config` for the run in this folder, which keeps a larger budget and an older camera."""
+        """`config` for the run in this folder, which keeps a larger budget and its own pixels."""
         try:
             stored, record = self.read_config(), self.read_record()
         except UserError:  # There is no run yet, or `claim` will say what is wrong.
@@ -118,8 +118,12 @@ class RunFolder(RunPaths):
         train = config.train.model_copy(
             update={"frames": max(stored.train.frames, config.train.frames)}
         )
-        camera = stored.camera if record.first_format_version == 1 else config.camera
-        return config.model_copy(update={"train": train, "camera": camera})
+        kept: dict[str, Any] = {"train": train}
+        if record.first_format_version == 1:  # These two had other defaults then.
+            kept["camera"] = stored.camera
+            if (stored.preset, stored.render, config.render) == ("quick", "plain", "raycast"):
+                kept["render"] = stored.render
+        return config.model_copy(update=kept)
 
     def saved_frame(self) -> int:
         with suppress(UserError):
@@ -188,7 +192,7 @@ class RunFolder(RunPaths):
             if changes := changed_fixed_settings(self.read_config(), config):
                 raise UserError(
                     f"{self.path} holds a run with other settings: {changes}.\n"
-                    "Start the new run in another run_dir."
+                    "Start the new run in another run_dir, or continue that one with resume=."
                 )
         elif found := [path.name for path in self.written_by_training() if path.exists()]:
             raise UserError(

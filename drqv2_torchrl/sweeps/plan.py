@@ -1,7 +1,9 @@
 """From a multirun's arguments to its jobs, each with checked settings and a folder of its own."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -25,7 +27,6 @@ from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.runs.layout import check_room
 from drqv2_torchrl.sweeps.job import Job
 from drqv2_torchrl.system.machine import parse_device
-from drqv2_torchrl.system.processes import without_opengl
 
 _LAUNCHER_DEFAULTS = "hydra/launcher_defaults"
 
@@ -118,7 +119,7 @@ def _folder_names(configs: list[Config]) -> list[str]:
 def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> None:
     """Users' own environments are left to their runs: they may exist on the cluster only."""
     configs = [job.config for job in jobs]
-    with without_opengl():  # Each run chooses its own renderer, and must inherit no choice.
+    with _without_opengl():
         from drqv2_torchrl.system.device import choose_compute
 
         for device in {config.device for config in configs}:
@@ -158,3 +159,15 @@ def _check_room(jobs: Sequence[Job], folder: Path) -> None:
         needed += agents[kind].bytes_to_come(config, RunFolder(job.folder).saved_frame())
     cure = "launch fewer runs at a time and delete checkpoints/replay in those that have finished"
     check_room(folder, needed, f"the sweep of {len(jobs)} runs", cure)
+
+
+@contextmanager
+def _without_opengl() -> Iterator[None]:
+    """Each run chooses its own renderer, so it must inherit no variable that is set here."""
+    before = dict(os.environ)
+    os.environ["MUJOCO_GL"] = "off"
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

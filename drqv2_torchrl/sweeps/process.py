@@ -16,19 +16,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import BinaryIO
 
 from drqv2_torchrl.config.validation import USERS_ERRORS, cause_of
 from drqv2_torchrl.sweeps.job import Job, Share
-from drqv2_torchrl.system.processes import (
-    Interrupted,
-    blocked,
-    exit_after,
-    handled,
-    stop_signals,
-    without_opengl,
-)
+from drqv2_torchrl.system.processes import Interrupted, blocked, exit_after, handled, stop_signals
 from drqv2_torchrl.system.terminal import say
 
 POLL_SECONDS = 0.1
@@ -116,8 +108,7 @@ def main() -> None:
         os.sched_setaffinity(0, share.cpus)
     _stop_once_on_signals(job)
     exit_after(lambda: os.read(sys.stdin.fileno(), 1))
-    with without_opengl() if job.config.casts_rays else nullcontext():
-        _train(job, share)
+    _train(job, share)
 
 
 def _train(job: Job, share: Share) -> None:

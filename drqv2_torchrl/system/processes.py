@@ -134,15 +134,3 @@ def exit_after(wait: Callable[[], object]) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def without_opengl() -> Iterator[None]:
-    """Inside, neither this process nor its helpers look for OpenGL, whatever the shell asks for."""
-    before = dict(os.environ)
-    os.environ["MUJOCO_GL"] = "off"
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)

@@ -9,7 +9,14 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from torchrl.envs import CatFrames, DMControlEnv, PendulumEnv, TransformedEnv, check_env_specs
+from torchrl.envs import (
+    CatFrames,
+    DMControlEnv,
+    GrayScale,
+    PendulumEnv,
+    TransformedEnv,
+    check_env_specs,
+)
 
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.tasks import TIERS
@@ -220,3 +227,17 @@ def test_fast_rendering_is_within_a_grey_level_on_average(task):
 def test_an_unknown_task_is_refused_with_the_nearest_names():
     with pytest.raises(UserError, match="cheetah_run"):
         opened("cheeta_run")
+
+
+def test_the_stack_is_torchrls_also_after_an_inserted_transform():
+    rollouts = []
+    for is_stock in (False, True):
+        env = make_env(load_config(["image_size=16", "render=plain", "episode_frames=8"]))
+        if is_stock:
+            env.transform.pop()
+            env.append_transform(CatFrames(N=3, dim=-3, in_keys=["pixels"], padding="same"))
+        env.insert_transform(2, GrayScale())
+        env.set_seed(0)
+        torch.manual_seed(0)
+        rollouts.append(env.rollout(7, break_when_any_done=False)["next", "pixels"])
+    assert rollouts[0].shape == (7, 3, 16, 16) and torch.equal(*rollouts)

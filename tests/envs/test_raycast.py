@@ -1,5 +1,6 @@
 """The ray caster beside a real OpenGL renderer."""
 
+import copy
 import json
 import os
 import shutil
@@ -121,6 +122,26 @@ def test_an_image_does_not_depend_on_those_before_it(task):
         assert np.array_equal(env.draw(60), fresh)
 
 
+def test_a_copy_of_an_environment_draws_its_own_poses_and_colours():
+    original = source("cartpole_swingup", "raycast")
+    original.draw(40)
+    sources = [copy.deepcopy(original), original]
+    for each in sources:
+        before = each.draw(40)
+        each.physics.model.mat_rgba[:, 1] = 0
+        play([each], 20, np.random.default_rng(0))
+        assert error(each.draw(40), before) > 1
+    assert np.array_equal(*(each.draw(40) for each in sources))
+
+
+def test_as_many_lights_as_opengl_has_are_drawn():
+    lights = '<light pos="0 0 3" diffuse=".05 .05 .05"/>' * 5
+    physics, caster = physics_and_caster(extra=lights)
+    assert error(caster.draw(physics.data.ptr, 64), physics.render(64, 64, 0)) < 1.5
+    with pytest.raises(UserError, match="more than 8 lights"):
+        physics_and_caster(extra=lights + "<light/>")
+
+
 def test_the_sky_follows_a_camera_that_turns():
     physics, caster = physics_and_caster()
     caster.draw(physics.data.ptr, 40)
@@ -155,9 +176,10 @@ def test_so_is_any_other_part(extra, named):
 def test_a_run_needs_no_opengl_and_is_scored_under_either_renderer(tmp_path, monkeypatch):
     settings = [*tiny("drqv2", "train.frames=60", "eval.video=true"), f"run_dir={tmp_path}"]
     with monkeypatch.context() as without_opengl:
+        without_opengl.setenv("MUJOCO_GL", "absent")
+        assert "MUJOCO_GL=absent gives no working OpenGL" in command(*settings).stderr
         without_opengl.setenv("MUJOCO_GL", "off")
-        assert "add render=raycast" in command(*settings).stderr
-        without_opengl.setenv("MUJOCO_GL", "absent")  # Importing MuJoCo would fail.
+        assert "with render=raycast" in command(*settings).stderr
         result = command(*settings, "render=raycast", "eval.workers=1")
     assert result.returncode == 0 and "the ray caster" in result.stdout, result.stderr
     assert list(tmp_path.glob("videos/*.mp4"))

@@ -5,11 +5,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numbered_episodes import Played, everything, scripts, seeded
+from tensordict import TensorDict
 
 from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
 from drqv2_torchrl.replay.memory import remove_unused_segments
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
@@ -101,3 +104,16 @@ def test_dumps_is_complete_after_the_last_one_was_moved_away(tmp_path):
         shutil.move(tmp_path / "partial", tmp_path / str(number))
     loaded.loads(tmp_path / "1")
     assert played.check(everything(loaded)) == list(played.windows)
+
+
+@pytest.mark.parametrize("move", [by_dumps, by_state_dict])
+def test_observations_may_be_of_a_type_that_numpy_lacks(move, tmp_path):
+    source, target = (
+        make_replay_buffer(WindowStorage(torch.empty(9, 1, dtype=torch.bfloat16), 1, 1, 1))
+        for _ in range(2)
+    )
+    numbers, no = torch.arange(4.0)[:, None], torch.zeros(4, 1, dtype=torch.bool)
+    following = {"pixels": numbers + 1, "reward": numbers, "done": no, "terminated": no}
+    source.extend(TensorDict({"pixels": numbers, "action": numbers, "next": following}, 4))
+    move(source, target, tmp_path)
+    assert target.storage[:]["next", "pixels"].flatten().tolist() == [1, 2, 3, 4]

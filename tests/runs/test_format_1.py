@@ -119,6 +119,13 @@ def test_it_keeps_the_camera_that_it_learned_from(tmp_path, env, camera):
     assert folder.continuing(load_config([f"env={env}"])).camera == camera
 
 
+def test_a_quick_run_keeps_its_renderer_under_the_same_command(tmp_path):
+    folder = RunFolder(shutil.copytree(STORED / "drqv2", tmp_path / "run"))
+    folder.config.write_text(folder.config.read_text().replace("preset: paper", "preset: quick"))
+    assert folder.continuing(load_config(["preset=quick"])).render == "plain"
+    assert folder.continuing(load_config(["preset=quick", "render=exact"])).render == "exact"
+
+
 def test_the_analysis_reads_it(capsys):
     iqm.main([str(STORED), "--json"])
     scores = sorted(method["iqm"] for method in json.loads(capsys.readouterr().out))
