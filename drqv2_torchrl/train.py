@@ -72,6 +72,7 @@ class Trainer:
         if not state:
             self._save()
 
+    @torch.no_grad()
     def run(self, stop: Callable[[], bool]) -> None:
         """Train to the budget or until `stop`, and save."""
         config = self._config
@@ -99,7 +100,6 @@ class Trainer:
                 self._log_evaluations(stop, drain=True)
         self._save()
 
-    @torch.no_grad()
     def _act_update_step_store(self, collector: StepCollector) -> TensorDictBase:
         """In the authors' order, a GPU works on the updates while the environments step."""
         agent, step, timed = self._agent, self.step, self._stopwatch

@@ -201,10 +201,10 @@ class Episodes:
         count, following = len(self.positions), transitions.get("next")
         observations = following.get(self._key)
         self.last_observations = observations if transitions.ndim else observations[None]
-        self.diverged += int(np.count_nonzero(following.get("diverged").numpy()))
         columns = (
             transitions.get(ACTION).numpy().reshape(count, -1),
-            *(following.get(key).numpy().flat for key in ("reward", "done")),
+            following.get("reward").numpy().flat,
+            following.get("done").numpy().flat,
         )
         for index, (action, reward, done) in enumerate(zip(*columns, strict=True)):
             actions = self.positions[index].actions
@@ -212,6 +212,7 @@ class Episodes:
             self._returns[index] += reward.item()
             if done:
                 self.finished += 1
+                self.diverged += int(following.get("diverged").view(-1)[index])
                 episode = FinishedEpisode(self.finished, self._returns[index], len(actions))
                 self.start_next(index)
                 yield episode

@@ -1,5 +1,6 @@
 """What every source of frames is to the transforms above it: a TorchRL environment."""
 
+import functools
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
 from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
@@ -38,7 +40,7 @@ class EnvShape:
         """Of the observations: images are bytes."""
         return torch.uint8 if len(self.observation) > 1 else torch.float32
 
-    def blank(self, count: int) -> torch.Tensor:
+    def blank(self, count: int) -> Tensor:
         return torch.zeros(count, *self.observation, dtype=self.dtype)
 
 
@@ -113,7 +115,7 @@ class FrameSource(EnvBase):
     def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
         self.start(self._next_seed)
         self._next_seed, self._episode.frame = None, 0
-        return self._entries(terminated=False, truncated=False, diverged=False)
+        return unbatched(self._entries(terminated=False, truncated=False, diverged=False))
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         action = tensordict.get(ACTION).numpy(force=True).astype(np.float64)
@@ -123,20 +125,24 @@ class FrameSource(EnvBase):
         )
         self._episode.frame += 1
         truncated = truncated or diverged or self._episode.frame >= self.episode_frames
-        rewards = np.array([reward], np.float64)
-        return self._entries(terminated, truncated and not terminated, diverged, reward=rewards)
+        entries = self._entries(terminated, truncated and not terminated, diverged)
+        return unbatched(entries | {"reward": torch.from_numpy(np.array([reward], np.float64))})
 
-    def _entries(
-        self, terminated: bool, truncated: bool, diverged: bool, **arrays: np.ndarray
-    ) -> TensorDictBase:
-        flags = np.array([[terminated or truncated], [terminated], [truncated], [diverged]], bool)
-        arrays.update(zip(("done", "terminated", "truncated", "diverged"), flags, strict=True))
+    def _entries(self, terminated: bool, truncated: bool, diverged: bool) -> dict[str, Tensor]:
+        flags = _flags(bool(terminated), bool(truncated), bool(diverged)).clone().unbind()
+        entries = dict(zip(("done", "terminated", "truncated", "diverged"), flags, strict=True))
         if self._observes_state:
-            arrays[STATE] = self.state().astype(np.float32)
-        return unbatched({name: torch.from_numpy(array) for name, array in arrays.items()})
+            entries[STATE] = torch.from_numpy(self.state().astype(np.float32))
+        return entries
 
 
-def unbatched(entries: dict[str, torch.Tensor]) -> TensorDictBase:
+@functools.cache
+def _flags(terminated: bool, truncated: bool, diverged: bool) -> Tensor:
+    rows = [[terminated or truncated], [terminated], [truncated], [diverged]]
+    return torch.from_numpy(np.array(rows))
+
+
+def unbatched(entries: dict[str, Tensor]) -> TensorDictBase:
     """Without the usual checks, which on every frame would cost more than the physics."""
     return TensorDict._new_unsafe(entries, batch_size=_UNBATCHED)
 

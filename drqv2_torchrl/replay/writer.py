@@ -56,8 +56,10 @@ class EpisodeWriter(Writer):
         steps = [np.concatenate([column(ACTION), column(REWARD)], axis=-1, dtype=np.float32)]
         steps += map(column, storage.fields)
         storage.check_columns([*after, *steps])
-        done, terminated = column(DONE), column(TERMINATED)
-        diverged = np.zeros_like(done) if data.get(DIVERGED, None) is None else column(DIVERGED)
+        terminated = diverged = done = column(DONE)
+        if np.count_nonzero(done):  # Neither happens without it.
+            terminated = column(TERMINATED)
+            diverged = np.zeros_like(done) if data.get(DIVERGED, None) is None else column(DIVERGED)
 
         rows: list[list[np.ndarray]] = []
         windows: list[Window] = []
