@@ -15,3 +15,8 @@ def dm_control_with_opengl():
 
     opengl.prepare_import(needs_renderer=True)
     importlib.import_module("dm_control.mujoco")
+
+
+@pytest.fixture(autouse=True)
+def back_end_restored(monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", os.environ["MUJOCO_GL"])

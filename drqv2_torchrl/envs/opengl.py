@@ -90,7 +90,7 @@ def choose_renderer(config: Config) -> str | None:
     if not config.renders:
         return None
     if config.casts_rays:
-        os.environ.setdefault("MUJOCO_GL", "off")  # Looking for a back end takes a second.
+        os.environ["MUJOCO_GL"] = "off"  # The shell may name a back end that this machine lacks.
         return "the ray caster"
     try:
         return select_renderer(card or 0)

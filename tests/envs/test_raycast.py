@@ -180,6 +180,8 @@ def test_a_run_needs_no_opengl_and_is_scored_under_either_renderer(tmp_path, mon
         assert "MUJOCO_GL=absent gives no working OpenGL" in command(*settings).stderr
         without_opengl.setenv("MUJOCO_GL", "off")
         assert "with render=raycast" in command(*settings).stderr
+        without_opengl.setenv("MUJOCO_GL", "egl")
+        without_opengl.setenv("PYOPENGL_PLATFORM", "osmesa")  # With this, EGL cannot be imported.
         result = command(*settings, "render=raycast", "eval.workers=1")
     assert result.returncode == 0 and "the ray caster" in result.stdout, result.stderr
     assert list(tmp_path.glob("videos/*.mp4"))
