@@ -143,8 +143,9 @@ class Ring:
         return rows.unflatten(0, numbers.shape)
 
     def read(self, start: int, end: int) -> Tensor:
-        parts = list(self._views(start, end))
-        return parts[0] if len(parts) == 1 else torch.cat([self.data[:0], *parts])
+        first = self.data[start % len(self.data) :][: end - start]
+        wrapped = end - start - len(first)
+        return torch.cat([first, self.data[:wrapped]]) if wrapped else first
 
     def save(self, folder: TensorFolder) -> dict[str, Any]:
         """Write the rows that `folder` lacks. Returns what `load` needs, files included."""
@@ -172,13 +173,6 @@ class Ring:
             self._segments.append(_Segment(name, start, end, checksum or folder.checksum(name)))
             self.append(folder.load(name, checksum)["rows"][self.end - start :])
         self._folder = folder.path
-
-    def _views(self, start: int, end: int) -> Iterator[Tensor]:
-        while start < end:
-            offset = start % len(self.data)
-            view = self.data[offset : offset + end - start]
-            start += len(view)
-            yield view
 
 
 def segments_of(index: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
