@@ -1,5 +1,6 @@
 """Sampling, an environment step, acting and an evaluation episode."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -14,7 +15,7 @@ from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.envs import make_env
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player
-from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
+from drqv2_torchrl.replay import FadingWindowSampler, WindowStorage, make_replay_buffer
 from drqv2_torchrl.system.device import Compute
 from tests.reference import loop as plain_loop
 from tests.reference.drqv2 import PlainDrQv2
@@ -27,9 +28,10 @@ _FORWARD_JOINTS = {"cheetah": 0, "hopper": 0, "humanoid": 0, "quadruped": 0, "wa
 def sampling_rows(compute: Compute) -> Iterator[Row]:
     device = compute.device
 
-    def filled(steps: int, side: int, prioritised: bool = False) -> Any:
+    def filled(steps: int, side: int, make_sampler: Any = lambda storage: None) -> Any:
         renders = torch.zeros(steps, 3, side, side, dtype=torch.uint8, device=device)
-        replay = make_replay_buffer(WindowStorage(renders, action_dim=6), prioritised)
+        storage = WindowStorage(renders, action_dim=6)
+        replay = make_replay_buffer(storage, make_sampler(storage))
         fill(replay, random_episode((9, side, side), 6), steps)
         return replay
 
@@ -38,9 +40,10 @@ def sampling_rows(compute: Compute) -> Iterator[Row]:
     row = compare(case, lambda: large.sample(256), lambda: small.sample(256), device, calls=200)
     yield row._replace(baseline="10,000 steps")
 
-    small, large = (_by_priority(filled(steps, 8, True)) for steps in (10_000, 1_000_000))
-    row = compare("The same by priority, and writing priorities", large, small, device, calls=200)
-    yield row._replace(baseline="10,000 steps")
+    fading = functools.partial(FadingWindowSampler, fading=0.9999, floor=0.1)
+    small, large = (_by_priority(filled(steps, 8, fading)) for steps in (30_000, 1_000_000))
+    case = "The same by priority and age, and writing priorities"
+    yield compare(case, large, small, device, calls=200)._replace(baseline="30,000 steps")
 
     replay, episode = filled(10_000, 84), random_episode((9, 84, 84), 6)
     stacks = np.concatenate([episode["pixels"], episode["pixels"][:1]])

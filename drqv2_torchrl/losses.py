@@ -2,6 +2,7 @@
 
 from drqv2_torchrl.agents.curl import CURLLoss
 from drqv2_torchrl.agents.drqv2 import DrQv2Loss, td_error
+from drqv2_torchrl.agents.mrq import ModelWeights, MRQLoss
 from drqv2_torchrl.agents.ppo import PPOLoss
 from drqv2_torchrl.agents.sac import DrQLoss, SACLoss, SoftLoss
 from drqv2_torchrl.agents.sac_ae import SACAELoss
@@ -13,6 +14,8 @@ __all__ = [
     "CURLLoss",
     "DrQLoss",
     "DrQv2Loss",
+    "MRQLoss",
+    "ModelWeights",
     "PPOLoss",
     "SACAELoss",
     "SACLoss",

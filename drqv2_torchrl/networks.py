@@ -11,6 +11,7 @@ from drqv2_torchrl.agents.drqv2 import (
     soft_update,
 )
 from drqv2_torchrl.agents.kernels import full_precision
+from drqv2_torchrl.agents.mrq import LatentActor, LatentCritic, LatentModel
 from drqv2_torchrl.agents.ppo import GaussianActor, ValueCritic
 from drqv2_torchrl.agents.sac import SquashedGaussianActor
 from drqv2_torchrl.agents.sac_ae import PixelDecoder
@@ -18,6 +19,9 @@ from drqv2_torchrl.agents.sac_ae import PixelDecoder
 __all__ = [
     "MLP",
     "GaussianActor",
+    "LatentActor",
+    "LatentCritic",
+    "LatentModel",
     "NoisyActor",
     "PixelDecoder",
     "PixelEncoder",

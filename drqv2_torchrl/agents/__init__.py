@@ -6,6 +6,7 @@ from pathlib import Path
 from drqv2_torchrl.agents.base import Agent, Entries, Workplace, adam
 from drqv2_torchrl.agents.curl import CURL
 from drqv2_torchrl.agents.drqv2 import DrQv2, NetworkSettings, PixelNetworks
+from drqv2_torchrl.agents.mrq import MRQ
 from drqv2_torchrl.agents.off_policy import OffPolicyAgent
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.agents.ppo import PPO
@@ -19,6 +20,7 @@ from drqv2_torchrl.runs.folder import RunFolder
 
 __all__ = [
     "CURL",
+    "MRQ",
     "PPO",
     "SAC",
     "SACAE",

@@ -24,7 +24,10 @@ from drqv2_torchrl.keys import ACTION, DISCOUNT, PIXELS, REWARD
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
+Centering = bool | Literal["mean"]
+
 CHANNELS, KERNEL = 32, 3
+LEAST_UNIT = 8  # grey levels, for a scene in which nothing has moved yet
 
 
 # Settings. Their values are in conf/agent/drqv2.yaml.
@@ -40,6 +43,7 @@ class NetworkSettings(AgentSettings):
 
 
 class ActorCriticSettings(OffPolicyAgent.Settings, NetworkSettings):
+    center_pixels: Centering  # type: ignore[assignment]
     tau: Fraction
     trunk_tau: Fraction
     saturation_penalty: NonNegativeFloat
@@ -65,25 +69,62 @@ def orthogonal(layer: Any, gain: float = 1.0) -> Any:
 
 
 class PixelEncoder(nn.Module):
-    """Unpadded 3×3 convolutions with ReLUs on `x/255 - 0.5`, or on `x/255` without `center`."""
+    """Unpadded 3×3 convolutions with ReLUs or ELUs, on `x/255`, less 0.5 with `center`.
+
+    With `center="mean"` it takes `x` less the mean image, in units of two standard deviations. A
+    small body on a still background is then learned far sooner. `fit` measures both.
+    """
+
+    offset: Any
+    unit: Any
 
     def __init__(
-        self, shape: Sequence[int], strides: Sequence[int] = (2, 1, 1, 1), center: bool = True
+        self,
+        shape: Sequence[int],
+        strides: Sequence[int] = (2, 1, 1, 1),
+        center: Centering = True,
+        channels: int = CHANNELS,
+        elu: bool = False,
     ) -> None:
         super().__init__()
-        channels, *sides = shape
+        inputs, *sides = shape
         self.convs: Any = nn.ModuleList()
         for stride in strides:
-            conv = orthogonal(nn.Conv2d(channels, CHANNELS, KERNEL, stride), math.sqrt(2))
+            conv = orthogonal(nn.Conv2d(inputs, channels, KERNEL, stride), math.sqrt(2))
             self.convs.append(channels_last(conv))
-            channels, sides = CHANNELS, [(side - KERNEL) // stride + 1 for side in sides]
+            inputs, sides = channels, [(side - KERNEL) // stride + 1 for side in sides]
         if min(sides) < 1:
             raise ValueError(f"{shape[1]}×{shape[2]} images are too small for strides {strides}")
-        self.out_features = CHANNELS * math.prod(sides)
-        self.offset = 127.5 if center else 0.0
+        self.out_features, self.center, self.elu = channels * math.prod(sides), center, elu
+        if center == "mean":
+            self.register_buffer("offset", channels_last(torch.full((1, *shape), 127.5)))
+            self.register_buffer("unit", torch.tensor(255.0))
+        else:
+            self.offset, self.unit = 127.5 if center else 0.0, 255
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return convolve(pixels, self.convs, self.offset)
+        return convolve(pixels, self.convs, self.offset, self.unit, self.elu)
+
+    def fit(self, pixels: Tensor) -> None:
+        images = pixels.flatten(0, -4).float()
+        self.offset.copy_(images.mean(0).round())  # Whole grey levels are exact in bfloat16.
+        self.unit.copy_((2 * (images - self.offset).std()).clamp(min=LEAST_UNIT))
+
+
+def pixel_encoder(agent: Agent, strides: Sequence[int], **options: Any) -> PixelEncoder:
+    try:
+        return PixelEncoder(agent.seen_shape, strides, **options)
+    except ValueError as error:
+        raise UserError(f"image_size={agent.config.image_size}: {error}") from None
+
+
+def fit_encoders(agent: OffPolicyAgent) -> None:
+    """Those with `center="mean"`, targets included, to one sample of the replay."""
+    found = [each for each in agent.modules() if isinstance(each, PixelEncoder)]
+    if encoders := [each for each in found if each.center == "mean"]:
+        pixels = agent.replay.sample(agent.settings.batch_size * 4)[agent.key]
+        for encoder in encoders:
+            encoder.fit(pixels)
 
 
 class Trunk(nn.Module):
@@ -177,11 +218,7 @@ class PixelNetworks(Agent):
     def make_encoder(self) -> nn.Module:
         if self.config.obs == "state":
             return nn.Identity()
-        settings = self.settings
-        try:
-            return PixelEncoder(self.seen_shape, settings.conv_strides, settings.center_pixels)
-        except ValueError as error:
-            raise UserError(f"image_size={self.config.image_size}: {error}") from None
+        return pixel_encoder(self, self.settings.conv_strides, center=self.settings.center_pixels)
 
     def make_trunk(self) -> Trunk | NoTrunk:
         """The actor and the critic each have their own."""
@@ -242,8 +279,7 @@ class DrQv2Loss(LossModule):
         """−min Q(h, π(h) + ε), which reaches neither the encoder nor the critic."""
         features = features.detach()
         sample = self.actor.sample(features)
-        fixed = {name: weight.detach() for name, weight in self.critic.named_parameters()}
-        q = torch.func.functional_call(self.critic, fixed, (features, sample.action))
+        q = held_fixed(self.critic, features, sample.action)
         return {"loss_actor": -self.value(q, sample).mean(), **self.about_actor(sample)}
 
     def value(self, q: Tensor, sample: Sample) -> Tensor:
@@ -269,6 +305,12 @@ def td_error(q: Tensor, target: Tensor) -> Entries:
 def saturated_share(actions: Tensor) -> Tensor:
     """Near 1, the actor is stuck at its bounds, where tanh passes no gradient."""
     return (actions.detach().abs() > 0.99).float().mean()
+
+
+def held_fixed(network: nn.Module, *inputs: Tensor) -> Tensor:
+    """The network's output, with gradients for the inputs but not for its weights."""
+    fixed = {name: weight.detach() for name, weight in network.named_parameters()}
+    return torch.func.functional_call(network, fixed, inputs)
 
 
 def frozen_copy(network: ModuleT) -> ModuleT:
@@ -318,6 +360,9 @@ class ActorCritic(OffPolicyAgent, PixelNetworks):
         critic_weights = [*self.encoder.parameters(), *self.critic.parameters()]
         self.critic_optimiser = adam(critic_weights, self.settings.lr)
         self.actor_optimiser = adam(self.actor.parameters(), self.settings.lr)
+
+    def before_learning(self) -> None:
+        fit_encoders(self)
 
     def update(self, batch: TensorDictBase) -> Any:
         entries, features = self.loss.qvalue_loss(batch)

@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+Level = float | Tensor
+
 _CPU_CHUNK = 32  # samples whose activations stay in the cache from one layer to the next
 
 
@@ -40,19 +42,22 @@ class NarrowLinear(nn.Linear):
         return (self.weight @ features.T).T + self.bias
 
 
-def convolve(pixels: Tensor, convs: Sequence[nn.Conv2d], offset: float) -> Tensor:
-    """Unpadded convolutions with ReLUs on `(pixels - offset) / 255`, flattened channels-last."""
+def convolve(
+    pixels: Tensor, convs: Sequence[nn.Conv2d], offset: Level, unit: Level, elu: bool
+) -> Tensor:
+    """Unpadded, activated convolutions on `(pixels - offset) / unit`, flattened channels-last."""
     if pixels.is_cpu and not torch.compiler.is_compiling() and len(pixels) > _CPU_CHUNK:
-        return torch.cat([convolve(chunk, convs, offset) for chunk in pixels.split(_CPU_CHUNK)])
+        chunks = pixels.split(_CPU_CHUNK)
+        return torch.cat([convolve(chunk, convs, offset, unit, elu) for chunk in chunks])
     kind = pixels.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
     # Grey levels less 127.5 are exact in bfloat16 and their 255ths are not, so the division moves
     # to the weights.
     first, *others = convs
-    hidden, weight = _first_operands(pixels, offset, first.weight / 255, dtype)
-    hidden = _conv_relu(hidden, weight, first.bias, first.stride)
+    hidden, weight = _first_operands(pixels, offset, first.weight / unit, dtype)
+    hidden = _activated(hidden, weight, first.bias, first.stride, elu)
     for conv in others:
-        hidden = _conv_relu(hidden, conv.weight, conv.bias, conv.stride)
+        hidden = _activated(hidden, conv.weight, conv.bias, conv.stride, elu)
     return hidden.permute(0, 2, 3, 1).flatten(1)
 
 
@@ -65,9 +70,10 @@ def _uses_tensor_cores(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def _first_operands(
-    pixels: Tensor, offset: float, weight: Tensor, dtype: torch.dtype
+    pixels: Tensor, offset: Level, weight: Tensor, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     layout = torch.channels_last
+    offset = offset.to(dtype) if isinstance(offset, Tensor) else offset
     if not _uses_tensor_cores(pixels.device, dtype):
         # Reordering bytes is cheaper than reordering floats.
         converted = pixels.contiguous(memory_format=layout).to(dtype, copy=True)
@@ -84,8 +90,10 @@ def _first_operands(
     return padded, weight
 
 
-def _conv_relu(inputs: Tensor, weight: Tensor, bias: Any, stride: Any) -> Tensor:
+def _activated(inputs: Tensor, weight: Tensor, bias: Any, stride: Any, elu: bool) -> Tensor:
     weight, bias = weight.to(inputs.dtype), bias.to(inputs.dtype)
+    if elu:
+        return F.elu_(F.conv2d(inputs, weight, bias, stride))
     if _uses_tensor_cores(inputs.device, inputs.dtype) and not torch.compiler.is_compiling():
         return _FusedConvReLU.apply(inputs, weight, bias, stride)
     return F.conv2d(inputs, weight, bias, stride).relu_()

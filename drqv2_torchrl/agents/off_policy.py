@@ -18,7 +18,13 @@ from drqv2_torchrl.config.schema import AgentSettings, Config, Fraction
 from drqv2_torchrl.config.tasks import compression_ratio
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.keys import REWARD
-from drqv2_torchrl.replay import WindowStorage, make_replay_buffer, make_sequence_buffer
+from drqv2_torchrl.replay import (
+    PriorityWindowSampler,
+    UniformWindowSampler,
+    WindowStorage,
+    make_replay_buffer,
+    make_sequence_buffer,
+)
 from drqv2_torchrl.replay.memory import Upload, allocate
 from drqv2_torchrl.system.device import cpu_threads
 from drqv2_torchrl.system.machine import GIGABYTE, usable_cores
@@ -64,6 +70,9 @@ class OffPolicyAgent(Agent):
         """What an update's Python may branch on. Each value gets a graph of its own."""
         return None
 
+    def make_sampler(self, storage: WindowStorage) -> UniformWindowSampler:
+        return PriorityWindowSampler(storage) if self.prioritised else UniformWindowSampler()
+
     def replay_fields(self) -> dict[NestedKey, Tensor]:
         """Further entries of the stored transitions to keep, each with one step's example."""
         return {}
@@ -71,6 +80,9 @@ class OffPolicyAgent(Agent):
     @abstractmethod
     def update(self, batch: TensorDictBase) -> Any:
         """Learn from one augmented batch. On a GPU this is captured once, and then replayed."""
+
+    def before_learning(self) -> None:
+        """Called once, when the first update is due."""
 
     def learn(self) -> None:
         """Called when an update is due. Unlike `update`, it is ordinary Python and may branch."""
@@ -101,6 +113,8 @@ class OffPolicyAgent(Agent):
     def launch_updates(self, step: int) -> None:
         for due in range(max(step, self._seed_steps), step + self.config.train.num_envs):
             if due % self.settings.update_every_steps == 0 and len(self.replay):
+                if not self.updates:
+                    self.before_learning()
                 self.learn()
                 self.updates += 1
 
@@ -139,7 +153,7 @@ class OffPolicyAgent(Agent):
         storage = self._make_storage(workplace)
         self.replay = make_replay_buffer(
             storage,
-            self.prioritised,
+            self.make_sampler(storage),
             transform=self._make_transform(storage, self.views),
             batch_size=settings.batch_size,
         )

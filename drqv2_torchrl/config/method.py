@@ -36,6 +36,7 @@ _ONLY_FOR_PIXELS = (
     "render",
     "camera",
     "agent.conv_strides",
+    "agent.conv_channels",
     "agent.center_pixels",
     "agent.feature_dim",
     "agent.trunk_tanh",
@@ -159,6 +160,8 @@ def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
     }
     causes = {f"{key}={value}" for key, value in settings.items()} & unused_with.keys()
     unused = {key: c for c in causes for key in settings if key.startswith(unused_with[c])}
+    if settings["agent._target_"] == f"{BUILT_IN}MRQ":  # Its states have latent codes too.
+        unused.pop("agent.feature_dim", None)
     if not str(settings["agent._target_"]).startswith(BUILT_IN):  # It may use any of them.
         unused = {key: cause for key, cause in unused.items() if "." not in key}
     return unused | {"render" if is_external(env) else "camera": f"env={env}"}

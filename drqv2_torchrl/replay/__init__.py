@@ -4,12 +4,17 @@ from typing import Any
 
 from torchrl.data import ImmutableDatasetWriter, TensorDictReplayBuffer
 
-from drqv2_torchrl.replay.samplers import PriorityWindowSampler, UniformWindowSampler
+from drqv2_torchrl.replay.samplers import (
+    FadingWindowSampler,
+    PriorityWindowSampler,
+    UniformWindowSampler,
+)
 from drqv2_torchrl.replay.storage import Sequences, WindowStorage
 from drqv2_torchrl.replay.writer import EpisodeWriter
 
 __all__ = [
     "EpisodeWriter",
+    "FadingWindowSampler",
     "PriorityWindowSampler",
     "UniformWindowSampler",
     "WindowStorage",
@@ -19,10 +24,10 @@ __all__ = [
 
 
 def make_replay_buffer(
-    storage: WindowStorage, prioritised: bool = False, **options: Any
+    storage: WindowStorage, sampler: UniformWindowSampler | None = None, **options: Any
 ) -> TensorDictReplayBuffer:
     """A buffer to `extend` with a collector's output. `options` go to TorchRL's constructor."""
-    sampler = PriorityWindowSampler(storage) if prioritised else UniformWindowSampler()
+    sampler = sampler or UniformWindowSampler()
     return TensorDictReplayBuffer(
         storage=storage, sampler=sampler, writer=EpisodeWriter(), collate_fn=_as_it_is, **options
     )

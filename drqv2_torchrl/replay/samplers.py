@@ -1,5 +1,6 @@
 """Samplers that a CUDA graph can capture: all that they read lives on the storage's device."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -122,3 +123,29 @@ class PriorityWindowSampler(UniformWindowSampler):
         for below, above in zip(self._levels, self._levels[1:], strict=False):
             nodes = nodes // _BRANCHES
             above.view(-1)[nodes] = below[nodes].sum(1)
+
+
+class FadingWindowSampler(PriorityWindowSampler):
+    """Draws in proportion to priority × max(`floor`, `fading` ^ the windows written since).
+
+    That weight is `floor` × priority, which the tree holds, plus an excess that only the newest
+    windows have. So the work does not grow with the storage, and no weight is ever rewritten.
+    """
+
+    def __init__(self, storage: WindowStorage, fading: float, floor: float) -> None:
+        super().__init__(storage)
+        newest = math.ceil(math.log(floor, fading)) if fading < 1 else 0
+        ages = torch.arange(min(newest, storage.max_size))
+        self._floor, self._ages = floor, ages.to(storage.device)
+        self._excess = (fading ** ages.double() - floor).to(storage.device)
+
+    def _draw(self, storage: WindowStorage, batch_size: int) -> Tensor:
+        by_priority, own = super()._draw(storage, batch_size), self._storage
+        if not len(self._ages):
+            return by_priority
+        newest = own.first + own.count - 1
+        sums = (self._leaves[(newest - self._ages) % own.max_size] * self._excess).cumsum(0)
+        total = sums[-1] + self._floor * self._levels[-1].sum()
+        draws = total * torch.rand(batch_size, generator=self._rng, device=own.device).double()
+        ages = torch.searchsorted(sums, draws, right=True).minimum(own.count - 1)
+        return own.lasting_index(newest - ages).where(draws < sums[-1], by_priority)

@@ -101,6 +101,11 @@ class WindowStorage(Storage):
         return range(self._first_window, self._windows.end)
 
     @property
+    def rewards(self) -> Tensor:
+        """Of all rows, oldest first. That of an episode's first render is zero."""
+        return self._steps.read(self._steps.start, self._steps.end)[:, -1]
+
+    @property
     def nbytes(self) -> int:
         return sum(ring.data.nbytes for ring in self._rings)
 

@@ -168,7 +168,7 @@ class Twins:
 
 def _laid_out_as_ours(name, tensor):
     """The package flattens the encoder's 32 channels last."""
-    if name.endswith("trunk.linear.weight"):
+    if name.endswith(("trunk.linear.weight", "encoder.1.0.weight")):
         return tensor.unflatten(1, (32, -1)).transpose(1, 2).flatten(1)
     if "decoder.linear" in name:
         return tensor.unflatten(0, (32, -1)).transpose(0, 1).flatten(0, 1)

@@ -23,6 +23,10 @@ from torch.utils._pytree import tree_leaves
 from drqv2_torchrl.agents import Agent
 
 PPO = ("agent.rollout_steps=20", "agent.epochs=3")  # in batches of 8, 8 and 4
+MRQ = [
+    f"{variant} agent.conv_strides=[2,2] agent.target_every_updates=5"
+    for variant in ("agent=mrq agent.center_pixels=mean", "agent=mrq_original obs=state")
+]
 
 
 class OffTheHost(TorchDispatchMode):
@@ -53,7 +57,10 @@ def meta_as_gpu(monkeypatch):
 
 @pytest.mark.parametrize(
     "overrides",
-    [*OFF_POLICY, *PIXELS_ONLY, "agent=rad_sac obs=state", "agent._target_=own_methods.Replaying"],
+    [
+        *(*OFF_POLICY, *PIXELS_ONLY, *MRQ),
+        *("agent=rad_sac obs=state", "agent._target_=own_methods.Replaying"),
+    ],
 )
 def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu, monkeypatch):
     filled = prepared(*overrides.split())
@@ -67,7 +74,7 @@ def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu, mo
         getattr(agent.replay, part).load_state_dict(getattr(filled.replay, part).state_dict())
 
     agent.learn()  # Adam makes its state before a capture
-    with OffTheHost() as watcher:
+    with OffTheHost() as watcher:  # No update is counted, so MR.Q starts a block again.
         agent.learn()
         agent.explore(agent.replay.storage.get(torch.arange(2, device="meta"))[agent.key])
     assert watcher.operations > 100
@@ -105,7 +112,7 @@ def test_the_augmentation_and_each_loss_trace_as_one_graph(name, count, monkeypa
         ("agent=drqv2", torch.float32),
         ("agent=drqv2", torch.bfloat16),
         ("agent=drq", torch.float32),
-        *((name, torch.float32) for name in PIXELS_ONLY),
+        *((name, torch.float32) for name in (*PIXELS_ONLY, *MRQ)),
         ("agent._target_=own_methods.Replaying", torch.float32),
         ("agent=rad_sac obs=state", torch.float32),
     ],

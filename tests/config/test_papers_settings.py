@@ -150,6 +150,18 @@ def test_the_sac_agents(agent, task, repeat):
     assert_resolves_to(f"env={task} agent={agent}", expected)
 
 
+@pytest.mark.parametrize("task", ["cartpole_swingup", "walker_run", "humanoid_run"])
+@pytest.mark.parametrize(("agent", "fading"), [("mrq", 0.9999), ("mrq_original", 1)])
+def test_mrq_has_the_same_settings_on_every_task(agent, fading, task):
+    """Its rates, weights and widths are checked beside the plain version."""
+    expected = {"aug": ["shift"], "image_size": 84, "frame_stack": 3, "action_repeat": 2}
+    expected |= {"train.seed_frames": 20_000, "replay.capacity": 1_000_000}
+    own = {"batch_size": 256, "discount": 0.99, "nstep": 3, "horizon": 5, "random_steps": 10_000}
+    own |= {"update_every_steps": 1, "target_every_updates": 250, "feature_dim": 512}
+    own |= {"priority": {"fading": fading, "fading_floor": 0.1}, "reward_scale": 1}
+    assert_resolves_to(f"env={task} agent={agent}", expected | flatten({"agent": own}))
+
+
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
@@ -179,7 +191,8 @@ def test_sac_as_the_base_changes_nothing_else():
 @pytest.mark.parametrize("agent", built_in("agent"))
 def test_an_agent_has_no_keys_that_it_ignores(agent):
     sections = {key.split(".")[1] for key in resolved(f"agent={agent}") if "agent." in key}
-    assert ("noise" in sections) == ("base" in sections) == (agent == "drqv2")
+    assert ("noise" in sections) == (agent in ("drqv2", "mrq", "mrq_original"))
+    assert ("base" in sections) == (agent == "drqv2")
     assert ("temperature" in sections) == (agent in SAC_AGENTS)
     assert ("views" in sections) == (agent == "drq")
 

@@ -62,12 +62,12 @@ class Played:
         entries = {"pixels": images(column("now")), "action": torch.cat([action, -action], -1)}
         self.transitions = TensorDict(entries | {"next": following}, action.shape[:2])
 
-    def make_buffer(self, capacity, nstep=None, **options):
+    def make_buffer(self, capacity, nstep=None, sampler=lambda storage: None, **options):
         """With a smaller `nstep`, the oracle's windows are its sequences."""
         renders = torch.zeros(capacity, 3, 1, 2, dtype=torch.uint8)
         sizes = self.frame_stack, nstep or self.nstep
         storage = WindowStorage(renders, 2, *sizes, GAMMA, horizon=self.nstep)
-        return make_replay_buffer(storage, **options)
+        return make_replay_buffer(storage, sampler(storage), **options)
 
     def check(self, batch):
         """Assert that every window in `batch` is the oracle's, and return their actions."""

@@ -10,7 +10,13 @@ from numbered_episodes import GAMMA, Played, everything, images, reward_of, scri
 from scipy.stats import chisquare
 
 from drqv2_torchrl.augmentations import RandomShift
-from drqv2_torchrl.replay import WindowStorage, make_replay_buffer, make_sequence_buffer
+from drqv2_torchrl.replay import (
+    FadingWindowSampler,
+    PriorityWindowSampler,
+    WindowStorage,
+    make_replay_buffer,
+    make_sequence_buffer,
+)
 
 
 def actions_of(batch):
@@ -114,7 +120,7 @@ def test_sampling_follows_the_priorities_as_the_ring_turns(capacity, branches, m
     monkeypatch.setattr("drqv2_torchrl.replay.samplers._BRANCHES", branches)
     torch.manual_seed(0)
     played = Played([([None] * 20 + ["terminated"]) * 20], nstep=3)
-    buffer = played.make_buffer(capacity, prioritised=True)
+    buffer = played.make_buffer(capacity, sampler=PriorityWindowSampler)
     priorities, largest, earlier = {}, 1.0, None
     for piece in played.transitions.split([9, 1, 2, 150, 3, 250, 5], dim=1):
         buffer.extend(piece)
@@ -134,10 +140,27 @@ def test_sampling_follows_the_priorities_as_the_ring_turns(capacity, branches, m
 def test_priorities_are_saved_and_load_into_any_capacity(capacity, tmp_path):
     torch.manual_seed(0)
     played = Played([[None] * 60], nstep=3)
-    old, new = (played.make_buffer(size, prioritised=True) for size in (30, capacity))
+    old, new = (played.make_buffer(size, sampler=PriorityWindowSampler) for size in (30, capacity))
     old.extend(played.transitions[:, :50])
     old.update_priority(torch.arange(len(old)), everything(old)["action"][:, 0])
     old.dumps(tmp_path)
     new.loads(tmp_path)
     new.extend(played.transitions[:, 50:53])
     assert_drawn_in_proportion(new, {key: min(key, 48) for key in played.check(everything(new))})
+
+
+@pytest.mark.parametrize("capacity", [15, 64, 300])
+@pytest.mark.parametrize(("fading", "floor"), [(0.9, 0.1), (0.99, 0.1), (1, 0.1), (0.9, 1)])
+def test_priorities_fade_with_age_as_the_ring_turns(capacity, fading, floor):
+    torch.manual_seed(0)
+    played = Played([([None] * 20 + ["terminated"]) * 20], nstep=3)
+    buffer = played.make_buffer(capacity, sampler=lambda s: FadingWindowSampler(s, fading, floor))
+    for piece in played.transitions.split([9, 153, 258], dim=1):
+        buffer.extend(piece)
+        newest_first = actions_of(everything(buffer))[::-1]
+        buffer.update_priority(
+            torch.arange(len(buffer)), 1 + everything(buffer)["action"][:, 0] % 4
+        )
+        weights = {k: (1 + k % 4) * max(floor, fading**age) for age, k in enumerate(newest_first)}
+        assert_drawn_in_proportion(buffer, weights)
+    assert_drawn_in_proportion(make_sequence_buffer(buffer), weights)

@@ -13,12 +13,17 @@ TASK = (
     "agent.discount=0.5 eval.every_frames=100000 eval.episodes=10 eval.video=false eval.workers=0"
 )
 OFF_POLICY = "agent.nstep=1 agent.random_steps=200 train.seed_frames=200 train.frames=1500"
+MRQ = (
+    "agent.feature_dim=32 agent.action_feature_dim=16 agent.model_hidden_dim=64 agent.horizon=1 "
+    "agent.model_lr=1e-3 agent.target_every_updates=50"
+)
 AGENTS = {
     "drqv2": f"{OFF_POLICY} agent.update_every_steps=1 agent.noise.steps=1000",
     "drq": OFF_POLICY,
     "rad_sac": OFF_POLICY,
     "curl": OFF_POLICY,
     "sac_ae": OFF_POLICY,
+    "mrq": f"{OFF_POLICY} {MRQ}",
     "rad_ppo": "agent.rollout_steps=256 agent.reward_scale=1 agent.epochs=5 train.frames=8000",
 }
 

@@ -16,7 +16,7 @@ from drqv2_torchrl import load_policy
 from drqv2_torchrl.system.processes import Interrupted, stop_requests
 from drqv2_torchrl.system.terminal import Progress
 
-AGENTS = ["drqv2", "drq", "curl", "sac_ae", "rad_ppo"]
+AGENTS = ["drqv2", "drq", "curl", "sac_ae", "mrq", "mrq_original", "rad_ppo"]
 KILLS = int(os.environ.get("KILLS", 2))
 
 

@@ -6,7 +6,7 @@ template: |-
   Train DrQ-v2, DrQ or RAD on the DeepMind Control Suite. Settings are key=value.
 
     drqv2 env=cartpole_balance preset=quick    learn on a laptop in minutes
-    drqv2 env=cheetah_run agent=rad_sac        or drqv2, drq, rad_ppo, curl, sac_ae
+    drqv2 env=cheetah_run agent=rad_sac        or drqv2, mrq, drq, rad_ppo, curl, sac_ae
     drqv2 --config-dir conf agent=NAME         your own method; see docs/methods.md
     drqv2 resume=RUN_DIR                       continue a run
     drqv2 mode=eval run_dir=RUN_DIR            score its policy; mode=export saves it

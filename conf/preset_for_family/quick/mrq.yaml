@@ -1,0 +1,26 @@
+# @package _global_
+aug: ${by_obs:[{name:shift,pad:1}],none}
+image_size: 32
+action_repeat: ${task:quick_action_repeat,2}
+
+agent:
+  lr: 6e-4
+  model_lr: 1e-3
+  batch_size: 64
+  discount: 0.98
+  horizon: 3
+  random_steps: 500
+  target_every_updates: 50
+  saturation_penalty: 0.01
+  conv_strides: [2, 2]
+  conv_channels: 16
+  center_pixels: mean
+  feature_dim: 128
+  action_feature_dim: 64
+  model_hidden_dim: 192
+  hidden_dim: 192
+  noise:
+    start: 0.6
+    steps: 3000
+  weights:
+    contrastive: 0.5
