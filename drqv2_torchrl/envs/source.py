@@ -118,13 +118,14 @@ class FrameSource(EnvBase):
         return unbatched(self._entries(terminated=False, truncated=False, diverged=False))
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        action = tensordict.get(ACTION).numpy(force=True).astype(np.float64)
-        action = np.minimum(np.maximum(action, -1.0), 1.0)  # `clip` is slower.
-        reward, terminated, truncated, diverged = self.play(
-            self.action_low + self._half_range * (action + 1)
-        )
-        self._episode.frame += 1
-        truncated = truncated or diverged or self._episode.frame >= self.episode_frames
+        episode, action = self._episode, tensordict.get(ACTION).numpy(force=True)
+        if (given := action.tobytes()) != episode.given_action:  # Most frames repeat the last.
+            within = np.minimum(np.maximum(action, -1.0, dtype=np.float64), 1.0)
+            episode.given_action = given
+            episode.scaled_action = self.action_low + self._half_range * (within + 1)
+        reward, terminated, truncated, diverged = self.play(episode.scaled_action.copy())
+        episode.frame += 1
+        truncated = truncated or diverged or episode.frame >= self.episode_frames
         entries = self._entries(terminated, truncated and not terminated, diverged)
         return unbatched(entries | {"reward": torch.from_numpy(np.array([reward], np.float64))})
 
@@ -152,3 +153,5 @@ class _Episode:
     """Apart from the environment, whose attributes are slow to set."""
 
     frame: int = 0
+    given_action: bytes | None = None
+    scaled_action: Any = None

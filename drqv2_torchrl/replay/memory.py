@@ -1,15 +1,18 @@
 """Where the replay's rows live: in rings on the GPU, in RAM or on disk, and in saved segments.
 
-The memory is taken at once, so it cannot run out later.
+The memory is taken at the start, so it cannot run out later.
 """
 
+import ctypes
 import math
 import mmap
 import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +33,8 @@ _GPU_RESERVE = 3 * GIGABYTE  # for a run's networks, activations and rendering
 _RAM_RESERVE = 3 * GIGABYTE
 _RAM_PER_WORKER = GIGABYTE
 _ALWAYS_IN_RAM = GIGABYTE // 20  # small beside the rest of the process
+_POPULATE_WRITE = 23  # madvise's number for it, from Linux 5.14
+_CLAIM_BYTES = 4 * 2**20  # The process can map nothing else during one call.
 
 _COMMON_TYPES = (torch.uint8, torch.float32, torch.int64)
 _SEGMENT_BYTES = 64 * 2**20
@@ -64,13 +69,17 @@ def allocate(
         return choice in ("auto", place)
 
     # Runs that start together must not all count on the same free memory.
-    with first_free([Path(tempfile.gettempdir(), f"drqv2-torchrl-{os.getuid()}.lock")]):
+    with ExitStack() as lock:
+        lock_file = Path(tempfile.gettempdir(), f"drqv2-torchrl-{os.getuid()}.lock")
+        lock.enter_context(first_free([lock_file]))
         on_gpu = allowed("gpu") and device.type == "cuda"
         if on_gpu and size + gpu_reserve <= torch.cuda.mem_get_info(device)[0]:
             return torch.empty(shape, dtype=dtype, device=device), "gpu"
         spare_ram = available_ram() - ram_per_run * neighbours.runs_on_machine
         if allowed("ram") and size <= max(spare_ram, _ALWAYS_IN_RAM):
-            return _tensor_on(_anonymous_memory(size), shape, dtype).zero_(), "ram"
+            rows = _tensor_on(_anonymous_memory(size), shape, dtype)
+            _claim(rows, lock)
+            return rows, "ram"
         if allowed("disk") and size <= shutil.disk_usage(folder or tempfile.gettempdir()).free:
             return _tensor_on(_file_memory(size, folder), shape, dtype), "disk"
     where = "on the GPU, in RAM or on disk" if choice == "auto" else f"with replay.storage={choice}"
@@ -88,6 +97,28 @@ def _anonymous_memory(size: int) -> mmap.mmap:
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memory
+
+
+def _claim(rows: Tensor, lock: ExitStack) -> None:
+    """Have the system back every page. That takes seconds, so the run need not wait for it.
+
+    The thread changes no content, and releases `lock` when it is done.
+    """
+    madvise = ctypes.CDLL(None).madvise  # Unlike mmap's own, it lets other threads run.
+    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+    def populate(start: int) -> bool:
+        length = min(_CLAIM_BYTES, rows.nbytes - start)
+        return madvise(rows.data_ptr() + start, length, _POPULATE_WRITE) == 0
+
+    def populate_all(held: ExitStack) -> None:
+        with held:
+            all(map(populate, range(0, rows.nbytes, _CLAIM_BYTES)))
+
+    if rows.nbytes > _ALWAYS_IN_RAM and populate(0):
+        threading.Thread(None, populate_all, "claim", [lock.pop_all()], daemon=True).start()
+    else:
+        rows.zero_()
 
 
 def _file_memory(size: int, folder: Path | None) -> mmap.mmap:

@@ -1,7 +1,9 @@
 """The replay goes to the fastest place that it fits, or is refused at once."""
 
+import threading
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
@@ -40,6 +42,23 @@ def test_the_choice_and_the_free_memory_decide(choice, ram, workers, expected, p
     renders[-1] = 7
     assert renders[-2:, 0, 0, 0].tolist() == [0, 7]
     assert not list(tmp_path.iterdir())  # a killed run leaves no file behind
+
+
+def resident_once_claimed():
+    for thread in threading.enumerate():
+        if thread.name == "claim":
+            thread.join()
+    return psutil.Process().memory_info().rss
+
+
+@pytest.mark.parametrize("advice", [23, -1], ids=["in the background", "on an old kernel"])
+def test_ram_is_claimed_whole_and_early_writes_are_kept(advice, place, monkeypatch):
+    monkeypatch.setattr("drqv2_torchrl.replay.memory._POPULATE_WRITE", advice)
+    before = resident_once_claimed()
+    renders, _ = place("ram", ram=8, disk=0, shape=(20_000, 3, 84, 84))
+    renders[-1] = 7
+    assert resident_once_claimed() - before > 0.8 * renders.nbytes
+    assert renders[-2:, 0, 0, 0].tolist() == [0, 7]
 
 
 def test_a_gpu_that_is_too_full_is_passed_over(place, monkeypatch):
