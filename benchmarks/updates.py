@@ -16,6 +16,7 @@ from benchmarks.fixtures import build_agent, fill, random_episode, update
 from benchmarks.timing import Job, Row, compare, time_in_turns
 from drqv2_torchrl.system.device import Compute
 from tests.reference.drqv2 import PlainDrQv2, random_shift
+from tests.reference.mrq import DR_Q, PlainMRQ
 from tests.reference.ppo import PlainPPO
 from tests.reference.sac import DRQ, RAD, PlainCURL, PlainSAC, PlainSACAE
 
@@ -30,6 +31,7 @@ CASES = (
     "env=cheetah_run agent=rad_ppo",
     "env=cheetah_run agent=curl",
     "env=cheetah_run agent=sac_ae",
+    "env=cheetah_run agent=mrq",
 )
 _PLAIN_SACS = {
     "drq": functools.partial(PlainSAC, **DRQ),
@@ -44,7 +46,9 @@ def rows(compute: Compute) -> Iterator[Row]:
         if "compile" in case and not compute.on_gpu:
             continue
         agent: Any = build_agent(case.split(), compute)
-        make_jobs = _ppo_jobs if "rad_ppo" in case else _off_policy_jobs
+        make_jobs = {"rad_ppo": _ppo_jobs, "mrq": _mrq_jobs}.get(
+            agent.settings.name, _off_policy_jobs
+        )
         ours, plain = make_jobs(agent, compute.device)
         # An even number of calls, since SAC steps its actor on every other one.
         calls, warmup = (10, 8) if compute.on_gpu else (2, 2)
@@ -81,6 +85,27 @@ def _off_policy_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
         return [F.pad(pixels, [-margin] * 4).float()] * (agent.views or 1)
 
     return ours, lambda: sac.update(views(now), *targets, views(after["pixels"]))
+
+
+def _mrq_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
+    """One update of each kind. Copying the targets is rare, and so left out."""
+    shape, size = agent.shape, agent.settings.batch_size
+    fill(agent.replay, random_episode(shape.observation, shape.action_dim), 2000)
+    batch, steps = (each.storage[:size].to(device) for each in (agent.replay, agent.sequences))
+    plain, after = PlainMRQ(agent.seen_shape, shape.action_dim, device, DR_Q), batch["next"]
+    columns = [steps[key] for key in ("action", "reward", "terminated", "played")]
+
+    def ours() -> None:
+        agent.launch(agent.update_model, agent.sequences)
+        agent.launch(agent.update)
+
+    def plainly() -> None:
+        stacks = random_shift(steps["pixels"].flatten(0, 1)).view(steps["pixels"].shape)
+        plain.update_model(stacks, *columns, any_terminal=False)
+        now, later = random_shift(batch["pixels"]), random_shift(after["pixels"])
+        plain.update(now, batch["action"], after["reward"], after["discount"], later)
+
+    return ours, plainly
 
 
 def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:

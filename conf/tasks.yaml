@@ -49,6 +49,10 @@ exceptions:
   - agents: [rad_sac, curl]
     tasks: [cheetah_run]
     settings: { lr: 2.0e-4 }
+  - tasks: [cartpole_swingup] # DrQ-v2 and MR.Q take these only with preset=quick.
+    settings: { rad_action_repeat: 8 }
+  - tasks: [cheetah_run, cup_catch, reacher_easy]
+    settings: { rad_action_repeat: 4 }
   - agents: [drq, rad_sac, rad_ppo, curl, sac_ae]
     tasks: [cartpole_swingup]
     settings: { action_repeat: 8 }

@@ -14,8 +14,11 @@ from drqv2_torchrl import cli
 from drqv2_torchrl.config.tasks import TIERS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Installing and testing are what .ci/run does, and the benchmark has its own test.
-NOT_RUN = ("conda env create", "pytest", "python -m benchmarks", "tensorboard")
+# Installing and testing are what .ci/run does. The benchmark and the download have their own tests.
+NOT_RUN = (
+    *("conda env create", "pytest", "tensorboard"),
+    *("python -m benchmarks", "python analysis/download.py"),
+)
 
 BUDGET = "train.frames=48 eval.episodes=1 eval.workers=0 eval.video_size=32 device=cpu"
 NEW_RUN = f"{BUDGET} episode_frames=24 train.seed_frames=32 agent.batch_size=4 agent.hidden_dim=16"

@@ -1,28 +1,35 @@
-"""The options and error handling that the two commands share."""
+"""The options and error handling that the commands share."""
 
 import argparse
 import io
 import math
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from drqv2_torchrl.analysis.methods import group_methods
-from drqv2_torchrl.analysis.runs import Method, listing
-from drqv2_torchrl.analysis.sources import find_runs
-from drqv2_torchrl.analysis.stats import Bootstrap
+from drqv2_torchrl.analysis.names import Metric, plain_name
+from drqv2_torchrl.analysis.notes import Notes
+from drqv2_torchrl.analysis.runs import Method
+from drqv2_torchrl.analysis.selection import load_methods
+from drqv2_torchrl.analysis.stats import INTERVALS, Bootstrap
 from drqv2_torchrl.config.schema import read_frame_count
-from drqv2_torchrl.config.tasks import TIERS, canonical_task
+from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.errors import UserError
 
-SUITE_BEST_RETURN = 1000.0
 
-
-def _frame_count(text: str) -> int:
+def _frame_counts(text: str) -> list[int]:
+    """A comma groups thousands in 1,500,000, and separates two counts in 100k,500k."""
     try:
-        return read_frame_count(text)
+        return [read_frame_count(part) for part in re.split(r",(?!\d{3}(?:,|$))", text.strip())]
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _metric(name: str) -> Metric:
+    if not plain_name(name):
+        raise argparse.ArgumentTypeError("needs a column's name")
+    return Metric(" ".join(name.split()))
 
 
 def _integer_between(least: int, most: int) -> Callable[[str], int]:
@@ -52,9 +59,17 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
     )
     add(
         "--frame",
-        type=_frame_count,
+        type=_frame_counts,
+        action="extend",
         metavar="N",
-        help="compare at this frame, such as 500k (default: each task's last common frame)",
+        help="compare at this frame, such as 500k (default: where the finished runs end)",
+    )
+    add(
+        "--metric",
+        type=_metric,
+        default=Metric(),
+        metavar="NAME",
+        help="success, or any logged column (default: the episode return)",
     )
     add("--tasks", metavar="NAMES", help=f"tasks or tiers ({', '.join(TIERS)}), comma-separated")
     add("--method", action="append", metavar="NAME", help="keep this method; may be repeated")
@@ -69,9 +84,14 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
     add(
         "--target",
         type=number,
-        default=SUITE_BEST_RETURN,
-        metavar="RETURN",
-        help="the return that closes the optimality gap (default: %(default)g)",
+        metavar="SCORE",
+        help="the score that closes the optimality gap (default: a return of 1000, a success of 1)",
+    )
+    add(
+        "--interval",
+        choices=INTERVALS,
+        default=Bootstrap.interval,
+        help="percentile is rliable's, which is too narrow with few seeds (default: %(default)s)",
     )
     add(
         "--resamples",
@@ -89,41 +109,20 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def load_methods(args: argparse.Namespace, notes: list[str]) -> list[Method]:
-    """The methods below the paths, narrowed and renamed as the options ask."""
-    methods = group_methods(find_runs(args.paths, notes), notes)
-    by_name = {method.name: method for method in methods}
-    for name in [*(args.method or []), *(old for old, _ in args.rename)]:
-        if name not in by_name:
-            raise UserError(f"no method {name!r}; found {listing(map(repr, by_name), 20)}")
-    if args.method:
-        methods = [by_name[name] for name in dict.fromkeys(args.method)]
-    for old, new in args.rename:
-        by_name[old].name = " ".join(new.split())
-    if len({method.name for method in methods}) < len(methods):
-        raise UserError("--rename gives two methods the same name")
-    return methods if args.tasks is None else _keep_tasks(methods, args.tasks, notes)
+def methods_of(args: argparse.Namespace, notes: Notes) -> list[Method]:
+    return load_methods(args.paths, args.metric, args.tasks, args.method or [], args.rename, notes)
 
 
-def _keep_tasks(methods: list[Method], selection: str, notes: list[str]) -> list[Method]:
-    found = {run.task for method in methods for run in method.runs}
-    wanted: set[str] = set()
-    for name in map(str.strip, selection.strip(", ").split(",")):
-        tasks = set(TIERS.get(name.lower()) or [canonical_task(name)])
-        if not tasks & found:
-            raise UserError(f"--tasks: no runs of {name!r}; found {listing(sorted(found), 24)}")
-        wanted |= tasks
-    if absent := sorted(wanted - found):
-        notes.append(f"No runs of {len(absent)} of the tasks asked for: {', '.join(absent)}.")
-    for method in methods:
-        method.runs = [run for run in method.runs if run.task in wanted]
-        if not method.runs:
-            notes.append(f"{method.name} is left out: it has none of the tasks asked for.")
-    return [method for method in methods if method.runs]
+def bootstrap_of(args: argparse.Namespace) -> Bootstrap:
+    return Bootstrap(args.resamples, args.bootstrap_seed, args.interval)
 
 
-def print_notes(notes: Sequence[str]) -> None:
-    for note in dict.fromkeys(notes):
+def target_of(args: argparse.Namespace) -> float | None:
+    return args.metric.best if args.target is None else args.target
+
+
+def print_notes(notes: Notes) -> None:
+    for note in notes.lines:
         print(f"note: {note}", file=sys.stderr)
 
 

@@ -1,26 +1,18 @@
 """Score the methods on the same tasks: at one frame, saying what that leaves out, or as curves."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drqv2_torchrl.analysis.runs import (
-    Curve,
-    Floats,
-    Method,
-    Run,
-    counted,
-    listing,
-    without_stragglers,
-)
+from drqv2_torchrl.analysis.names import Metric
+from drqv2_torchrl.analysis.notes import Notes, listing
+from drqv2_torchrl.analysis.runs import NEARLY, Curve, Floats, Method, Run
 from drqv2_torchrl.analysis.stats import Bootstrap, Estimate, Statistic
 from drqv2_torchrl.errors import UserError
 
-# Below this, percentile intervals are clearly too narrow (docs/analysis.md has the coverage).
-FEW_RUNS = 5
-
 MOST_POINTS = 150
+_LOOSELY = 0.9  # Runs that each end somewhere else are finished from this share of the longest.
 
 
 @dataclass
@@ -28,12 +20,47 @@ class Comparison:
     frames: dict[str, int]  # the frame at which each task is scored
     methods: list[Method]  # holding only the runs that are scored
 
-    def scores(self, method: Method) -> list[Floats]:
-        """One array per task, sorted so that intervals do not depend on the order of the input."""
-        return [
-            np.sort([run.curve.return_at(self.frames[task]) for run in runs])
+    def scores(self, method: Method) -> dict[str, Floats]:
+        """By task, and sorted so that intervals do not depend on the order of the input."""
+        return {
+            task: np.sort([run.curve.score_at(self.frames[task]) for run in runs])
             for task, runs in method.by_task().items()
-        ]
+        }
+
+    def aggregates(
+        self, method: Method, bootstrap: Bootstrap, metric: Metric, target: float | None
+    ) -> dict[str, Estimate]:
+        found = bootstrap.aggregates(list(self.scores(method).values()), target)
+        least, most = metric.limits(self.frames)
+        limits = {} if target is None else {"optimality_gap": (0, max(target - least, 0))}
+        return {name: found[name].within(*limits.get(name, (least, most))) for name in found}
+
+    @property
+    def common_tasks(self) -> set[str]:
+        return set.intersection(*({run.task for run in each.runs} for each in self.methods))
+
+    def on_common_tasks(self, notes: Notes) -> "Comparison":
+        if not (common := self.common_tasks):
+            coverage = "; ".join(f"{m.name} has {listing(m.by_task(), 3)}" for m in self.methods)
+            raise UserError(
+                f"no task has results for every method ({coverage}). "
+                "Narrow with --method or --tasks, or see each task with --per-task."
+            )
+        notes.add(
+            "Left out of the aggregates, as not every method has them",
+            sorted(self.frames.keys() - common),
+        )
+        methods = [replace(m, runs=[r for r in m.runs if r.task in common]) for m in self.methods]
+        for method in methods:
+            single = [task for task, runs in method.by_task().items() if len(runs) == 1]
+            if len(single) == len(common):
+                notes.add(
+                    "No interval, as one seed per task leaves nothing to resample", [method.name]
+                )
+            else:
+                kind = "Intervals miss the variation where there is one seed"
+                notes.add(kind, (f"{method.name} on {task}" for task in single))
+        return Comparison({task: self.frames[task] for task in sorted(common)}, methods)
 
     @property
     def single_frame(self) -> int | None:
@@ -45,105 +72,79 @@ class Comparison:
         first, last = min(self.frames.values()), max(self.frames.values())
         if first == last:
             return f"{describe_tasks(list(self.frames))} at frame {first:,}"
-        return f"{len(self.frames)} tasks, each at its last common frame ({first:,} to {last:,})"
+        return f"{len(self.frames)} tasks, each where its runs end (frame {first:,} to {last:,})"
 
 
 def describe_tasks(tasks: Sequence[str]) -> str:
     return tasks[0] if len(tasks) == 1 else f"{len(tasks)} tasks"
 
 
-def compare(methods: Sequence[Method], frame: int | None, notes: list[str]) -> Comparison:
-    """Compare at `frame`, or else on each task at the last frame that its runs all reached."""
-    frames = _last_common_frames(methods) if frame is None else {}
-
-    def frame_for(run: Run) -> int:
-        return frames[run.task] if frame is None else frame
-
+def compare(methods: Sequence[Method], frame: int | None, notes: Notes) -> Comparison:
+    """Score every task at `frame`, or else where its finished runs end."""
+    tasks = {run.task for method in methods for run in method.runs}
+    frames = _final_frames(methods) if frame is None else dict.fromkeys(tasks, frame)
+    where = "where the finished runs end (--frame chooses)" if frame is None else "at the frame"
     scored = []
     for method in methods:
-        runs = [run for run in method.runs if run.curve.covers(frame_for(run))]
+        runs = []
+        for run in method.runs:
+            if run.task in frames and run.curve.covers(frames[run.task]):
+                runs.append(run)
+                if run.curve.end < frames[run.task]:
+                    kind = (
+                        f"A last score within {100 - NEARLY}% of the frame stands for that frame's"
+                    )
+                    notes.add(kind, [f"{method.name} on {run.task} ({run.curve.end:,.0f})"])
+            else:
+                case = f"{method.name} on {run} ({_span([run])})"
+                notes.add(f"Left out for having no result {where}", [case])
         if runs:
-            scored.append(Method(method.name, runs, method.overrides))
-        else:
-            notes.append(f"{method.name} is left out: {_span(method.runs)}.")
+            scored.append(replace(method, runs=runs))
     if not scored:
         everything = [run for method in methods for run in method.runs]
         wanted = "a common frame" if frame is None else f"frame {frame:,}"
-        raise UserError(f"no run has a result at {wanted}: {_span(everything)}")
-
-    tasks = _common_tasks(scored, notes)
-    reached = {run.task for method in scored for run in method.runs}
-    if unreached := sorted({run.task for method in methods for run in method.runs} - reached):
-        notes.append(f"No run has a result at the frame compared on {', '.join(unreached)}.")
-    offered = {method.name: method.runs for method in methods}
-    for method in scored:
-        short = [run for run in offered[method.name] if not run.curve.covers(frame_for(run))]
-        if short:
-            notes.append(
-                f"{method.name}: left out {counted(len(short), 'run')} with no result at the "
-                f"frame compared: {listing(_extent(run, frame_for(run)) for run in short)}."
-            )
-        method.runs = [run for run in method.runs if run.task in tasks]
-    notes.extend(_interval_notes(scored))
-    return Comparison({run.task: frame_for(run) for run in scored[0].runs}, scored)
+        raise UserError(
+            f"no run has a result at {wanted}: evaluations go from {_span(everything)} "
+            "and are never extrapolated"
+        )
+    reached = sorted({run.task for method in scored for run in method.runs})
+    return Comparison({task: frames[task] for task in reached}, scored)
 
 
-def _last_common_frames(methods: Sequence[Method]) -> dict[str, int]:
+def _final_frames(methods: Sequence[Method]) -> dict[str, int]:
+    """Run folders that are still training have a say only if none has finished."""
+    any_finished = any(run.is_finished for method in methods for run in method.runs)
     ends: dict[str, list[int]] = {}
     for method in methods:
         for task, runs in method.by_task().items():
-            end = min(int(run.curve.end) for run in without_stragglers(runs))
-            ends.setdefault(task, []).append(end)
+            if not any_finished or any(run.is_finished is not False for run in runs):
+                end = min(int(run.curve.end) for run in finished(runs))
+                ends.setdefault(task, []).append(end)
     # A method that has only just started would have everything compared untrained.
     return {task: min(filter(None, frames), default=0) for task, frames in ends.items()}
 
 
-def _common_tasks(methods: Sequence[Method], notes: list[str]) -> set[str]:
-    covered = {method.name: set(method.by_task()) for method in methods}
-    common = set.intersection(*covered.values())
-    if not common:
-        coverage = "; ".join(f"{name} has {listing(sorted(t), 3)}" for name, t in covered.items())
-        raise UserError(
-            f"no task has results for every method ({coverage}). Narrow with --method or --tasks."
-        )
-    if others := sorted(set.union(*covered.values()) - common):
-        notes.append(
-            f"The methods cover different tasks and are compared on the {len(common)} they have "
-            f"in common: {', '.join(sorted(common))}. Left out: {', '.join(others)}."
-        )
-    return common
+def finished(runs: Sequence[Run]) -> list[Run]:
+    """Of one method's runs of one task, those that ran their course or came as far.
+
+    A run folder states its budget. For other runs it is the end on which most of them agree.
+    """
+    if ends := [run.curve.end for run in runs if run.is_finished]:
+        least = min(end for end in ends if end >= np.median(ends) / 2)  # but not a brief trial's
+        return [run for run in runs if run.curve.end >= least]
+    ordered = np.sort([run.curve.end for run in runs])
+    nearby = np.searchsorted(100 * ordered, NEARLY * ordered)
+    agreeing = np.searchsorted(ordered, ordered, "right") - nearby
+    agreeing[ordered < np.median(ordered) / 2] = 0  # Runs that crash early often do so together.
+    agreeing[ordered == 0] = 0
+    usual = len(runs) - 1 - agreeing[::-1].argmax()
+    least = ordered[nearby[usual]] if agreeing[usual] > 1 else _LOOSELY * ordered[-1]
+    return [run for run in runs if run.curve.end >= least]
 
 
 def _span(runs: Sequence[Run]) -> str:
     first = min(run.curve.frames[0] for run in runs)
-    last = max(run.curve.end for run in runs)
-    return f"evaluations go from frame {first:,.0f} to {last:,.0f} and are never extrapolated"
-
-
-def _extent(run: Run, frame: int) -> str:
-    if run.curve.end < frame:
-        return f"{run} (ends at {run.curve.end:,.0f})"
-    return f"{run} (starts at {run.curve.frames[0]:,.0f})"
-
-
-def _interval_notes(methods: Sequence[Method]) -> Iterator[str]:
-    unseeded, few = [], []
-    for method in methods:
-        counts = {task: len(runs) for task, runs in method.by_task().items()}
-        single = [task for task, count in counts.items() if count == 1]
-        if len(single) == len(counts):
-            unseeded.append(method.name)
-        elif single:
-            yield (
-                f"{method.name} has one seed on {listing(single)}, "
-                "so its intervals miss the variation there."
-            )
-        elif min(counts.values()) < FEW_RUNS:
-            few.append(method.name)
-    if unseeded:
-        yield f"No interval for {listing(unseeded)}: one seed per task leaves nothing to resample."
-    if few:
-        yield f"With under {FEW_RUNS} seeds on a task, intervals are too narrow: {listing(few)}."
+    return f"frame {first:,.0f} to {max(run.curve.end for run in runs):,.0f}"
 
 
 @dataclass(frozen=True)
@@ -162,11 +163,11 @@ class Axis:
             frames = frames[frames < self.last_frame]
             if curve.covers(self.last_frame):
                 frames = np.append(frames, self.last_frame)
-        returns = np.interp(frames, curve.frames, curve.returns)
+        scores = np.interp(frames, curve.frames, curve.scores)
         if self.unit == "frames":
-            return frames, returns
+            return frames, scores
         assert curve.hours is not None
-        return np.interp(frames, curve.frames, curve.hours), returns
+        return np.interp(frames, curve.frames, curve.hours), scores
 
 
 @dataclass

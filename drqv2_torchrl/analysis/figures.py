@@ -22,7 +22,6 @@ from drqv2_torchrl.analysis.stats import METRICS, Estimate
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
 X_LABELS = {"frames": "Environment frames", "hours": "Wall-clock time (hours)"}
-RETURN_LABEL = "Episode return"
 NAME_WIDTH = 44  # characters per line
 PAPER_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are the user's text
@@ -133,14 +132,15 @@ def _add_legend(figure: Figure, names: Sequence[str], styles: Styles, width: flo
 
 
 def interval_figure(
-    aggregates: dict[str, dict[str, Estimate]], styles: Styles, scope: str
+    aggregates: dict[str, dict[str, Estimate]], styles: Styles, caption: str
 ) -> Figure:
     labels = [_wrap(name) for name in aggregates]
     row_height = 0.15 + 0.15 * max(label.count("\n") + 1 for label in labels)
     width = 8 + 0.075 * min(NAME_WIDTH, max(map(len, labels)))
     figure = Figure((width, 0.9 + row_height * len(labels)), layout="constrained")
-    all_axes = figure.subplots(1, len(METRICS), sharey=True)
-    for axes, (metric, title) in zip(all_axes, METRICS.items(), strict=True):
+    metrics = next(iter(aggregates.values()))
+    all_axes = figure.subplots(1, len(metrics), sharey=True)
+    for axes, metric in zip(all_axes, metrics, strict=True):
         for row, (name, estimates) in enumerate(aggregates.items()):
             value, low, high = estimates[metric]
             colour = styles[name]["color"]
@@ -149,7 +149,7 @@ def interval_figure(
                 axes.vlines(value, row - 0.3, row + 0.3, color="black", linewidth=1.2)
             else:
                 axes.plot(value, row, "o", color=colour)
-        axes.set_title(title)
+        axes.set_title(METRICS[metric])
         axes.use_sticky_edges = False
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
@@ -157,5 +157,5 @@ def interval_figure(
         axes.tick_params(axis="y", length=0)
     all_axes[0].set_yticks(range(len(labels)), labels)
     all_axes[0].set_ylim(len(labels) - 0.4, -0.6)
-    figure.supxlabel(f"{RETURN_LABEL} on {scope}", fontsize="medium")
+    figure.supxlabel(caption, fontsize="medium")
     return figure

@@ -1,4 +1,4 @@
-"""Group runs into methods, counting each run once.
+"""Group runs into methods, and count each run once.
 
 A method of run folders is a set of overrides on top of each task's own defaults. A run belongs to
 every method that would have given it its settings: walker's default batch is 512, so a default
@@ -8,11 +8,12 @@ walker run is part of the default method and of `agent.batch_size=512` alike.
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
-from drqv2_torchrl.analysis.runs import Method, Run, counted, listing
+from drqv2_torchrl.analysis.experiments import file_methods
+from drqv2_torchrl.analysis.notes import Notes
+from drqv2_torchrl.analysis.runs import Method, Run
 from drqv2_torchrl.config.method import (
     as_typed,
     default_settings,
@@ -29,34 +30,19 @@ FAMILY_DEFAULTS = {"preset": "paper", "obs": "pixels"}
 _DECIDE_SEED_FRAMES = {"agent.random_steps", "action_repeat"}
 
 
-def group_methods(runs: Sequence[Run], notes: list[str]) -> list[Method]:
+def group_methods(runs: Sequence[Run], notes: Notes) -> list[Method]:
     """The methods in order of first appearance."""
     methods = _folder_methods([run for run in runs if run.config], notes)
     taken = {method.name for method in methods}
-    methods += _file_methods([run for run in runs if not run.config], taken)
+    methods += file_methods([run for run in runs if not run.config], taken, notes)
     position = {run: index for index, run in enumerate(runs)}
     methods.sort(key=lambda method: min(position[run] for run in method.runs))
-    for method in methods:
-        method.runs = _distinct_runs(method, notes)
     memberships = Counter(run for method in methods for run in method.runs)
-    if shared := sorted({run.task for run, count in memberships.items() if count > 1}):
-        notes.append(
-            f"Runs of {listing(shared)} count for several methods, "
-            "because an override equals that task's default or has no effect on it."
-        )
-    return methods
-
-
-def _file_methods(runs: list[Run], taken: set[str]) -> list[Method]:
-    grouped: dict[str | Path, list[Run]] = {}
-    for run in runs:
-        grouped.setdefault(run.method, []).append(run)
-    short = {key: key.name if isinstance(key, Path) else key for key in grouped}
-    uses = Counter(short.values())
-    methods = []
-    for key, members in grouped.items():
-        name = short[key] if uses[short[key]] == 1 else str(key)
-        methods.append(Method(f"{name} (curve file)" if name in taken else name, members))
+    kind = (
+        "Runs count for several methods where an override is their task's default or has no effect"
+    )
+    for run in (run for run, count in memberships.items() if count > 1):
+        run.remarks.append((kind, run.task))
     return methods
 
 
@@ -83,15 +69,18 @@ def _includes(whole: Settings, part: Settings) -> bool:
     return all(key in whole and whole[key] == value for key, value in part.items())
 
 
-def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
+def _folder_methods(runs: list[Run], notes: Notes) -> list[Method]:
     families: dict[str, dict[str, _Variant]] = {}
+    unreadable = []
     for run in runs:
         assert run.config is not None
         try:
             defaults = default_settings(run.config)
             settings = defaults | learning_settings(run.config)
         except UserError as error:
-            raise UserError(f"{RunPaths(run.source).config}: {error}") from None
+            run.fault = f"{RunPaths(run.source).config}: {error}"
+            unreadable.append(Method(str(run.source), [run]))
+            continue
         unused = set(unused_settings(settings, run.task))
         overrides = {k: v for k, v in settings.items() if not _includes(defaults, {k: v})}
         overrides = _without(overrides, unused | _derived(run.config, overrides, defaults))
@@ -99,7 +88,7 @@ def _folder_methods(runs: list[Run], notes: list[str]) -> list[Method]:
         variants = families.setdefault(_label(settings["agent.name"], unusual), {})
         key = _label(run.task, overrides)
         variants.setdefault(key, _Variant(settings, overrides, unused, [])).runs.append(run)
-    return [
+    return unreadable + [
         method
         for family, variants in families.items()
         for method in _family_methods(family, list(variants.values()), notes)
@@ -126,12 +115,12 @@ def _name_task_formulas(variants: list[_Variant]) -> None:
                 variant.settings[key] = variant.overrides[key] = f"${{task:{name}}}"
 
 
-def _family_methods(family: str, variants: list[_Variant], notes: list[str]) -> list[Method]:
+def _family_methods(family: str, variants: list[_Variant], notes: Notes) -> list[Method]:
     _name_task_formulas(variants)
     sweeps = _find_sweeps(variants)
     common = {k: v for k, v in sweeps[0].items() if all(_includes(s, {k: v}) for s in sweeps)}
     if common:
-        notes.append(_label(f"All runs of {family} have", common) + ".")
+        notes.add("Settings that all of an agent's runs have", [_label(family, common)])
     return [
         Method(
             _label(family, _without(sweep, set(common))),
@@ -165,28 +154,20 @@ def _label(prefix: str, settings: Settings) -> str:
     return f"{prefix} {as_typed(settings)}" if settings else prefix
 
 
-def _distinct_runs(method: Method, notes: list[str]) -> list[Run]:
+def without_copies(method: Method, notes: Notes) -> Method:
     """Of a run's copies, keep the one that got furthest."""
     kept: dict[tuple[str, str], list[Run]] = {}
-    copies = []
     for run in sorted(method.runs, key=lambda run: -run.curve.end):
         same_seed = kept.setdefault((run.task, run.seed), [])
         if any(_is_copy(run, other) for other in same_seed):
-            copies.append(run)
+            notes.add("Runs that were found again count once", [run.source])
         else:
             same_seed.append(run)
-    if copies:
-        sources = listing(dict.fromkeys(run.source for run in copies), 3)
-        notes.append(
-            f"{method.name}: ignored {counted(len(copies), 'run')} found again in {sources}."
-        )
-    if repeated := [runs for runs in kept.values() if len(runs) > 1]:
-        notes.append(
-            f"{method.name}: different results for the same seed count as separate runs: "
-            f"{listing(runs[0] for runs in repeated)} "
-            f"(the first in {listing(run.source for run in repeated[0])})."
-        )
-    return [run for key in sorted(kept) for run in kept[key]]
+    notes.add(
+        "Different results for the same seed count as separate runs",
+        (f"{run} in {run.source}" for runs in kept.values() if len(runs) > 1 for run in runs),
+    )
+    return replace(method, runs=[run for key in sorted(kept) for run in kept[key]])
 
 
 def _is_copy(run: Run, longer: Run) -> bool:

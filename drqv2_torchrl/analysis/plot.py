@@ -2,13 +2,21 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from drqv2_torchrl.analysis import figures, stats
-from drqv2_torchrl.analysis.cli import build_parser, load_methods, print_notes, run_command
+from drqv2_torchrl.analysis.cli import (
+    bootstrap_of,
+    build_parser,
+    methods_of,
+    print_notes,
+    run_command,
+    target_of,
+)
 from drqv2_torchrl.analysis.comparison import (
     MOST_POINTS,
     Axis,
@@ -16,10 +24,13 @@ from drqv2_torchrl.analysis.comparison import (
     Comparison,
     compare,
     describe_tasks,
+    finished,
     summarise,
 )
-from drqv2_torchrl.analysis.figures import RETURN_LABEL, X_LABELS, Panel, Styles
-from drqv2_torchrl.analysis.runs import Method, listing, without_stragglers
+from drqv2_torchrl.analysis.figures import X_LABELS, Panel, Styles
+from drqv2_torchrl.analysis.names import Metric
+from drqv2_torchrl.analysis.notes import Notes
+from drqv2_torchrl.analysis.runs import Method, Run
 from drqv2_torchrl.errors import UserError
 
 FIGURE_NAMES = ("curves", "iqm_curve", "intervals", "profiles")
@@ -31,82 +42,80 @@ MOST_BAND_RESAMPLES = 2000
 class Plotter:
     """The figures of one command, which share their colours, axis and notes."""
 
-    def __init__(self, methods: list[Method], args: argparse.Namespace, notes: list[str]) -> None:
+    def __init__(self, methods: list[Method], args: argparse.Namespace, notes: Notes) -> None:
         self.methods = methods
         self.notes = notes
-        self.axis = Axis(args.x, args.frame)
+        self.axis = Axis(args.x, args.frame[0] if args.frame else None)
         self.show_seeds: bool = args.seeds
-        self.target: float = args.target
+        self.metric: Metric = args.metric
+        self.target = target_of(args)
         self.styles: Styles = figures.method_styles([method.name for method in methods])
-        self.bootstrap = stats.Bootstrap(args.resamples, args.bootstrap_seed)
-        self.band_bootstrap = stats.Bootstrap(
-            min(args.resamples, MOST_BAND_RESAMPLES), args.bootstrap_seed
-        )
+        self.bootstrap = bootstrap_of(args)
+        resamples = min(args.resamples, MOST_BAND_RESAMPLES)
+        self.band_bootstrap = replace(self.bootstrap, resamples=resamples)
 
     def figures(self) -> Iterator[tuple[str, Figure]]:
         yield "curves", self._task_curves()
         try:
             comparison = compare(self.methods, self.axis.last_frame, self.notes)
+            comparison = comparison.on_common_tasks(self.notes)
         except UserError as error:
-            self.notes.append(f"Only the curves per task are drawn: {error}")
+            self.notes.add("Only the curves per task are drawn", [str(error).rstrip(".")])
             return
         if figure := self._iqm_curve(comparison):
             yield "iqm_curve", figure
         aggregates = {
-            method.name: self.bootstrap.aggregates(comparison.scores(method), self.target)
+            method.name: comparison.aggregates(method, self.bootstrap, self.metric, self.target)
             for method in comparison.methods
         }
-        yield "intervals", figures.interval_figure(aggregates, self.styles, comparison.scope)
+        caption = f"{self.metric.label} on {comparison.scope}"
+        yield "intervals", figures.interval_figure(aggregates, self.styles, caption)
         yield "profiles", self._profiles(comparison)
+
+    def _band(self, by_task: dict[str, list[Run]], statistic: stats.Statistic) -> Band | None:
+        band = summarise(list(by_task.values()), self.axis, statistic, self.band_bootstrap)
+        return band and Band(band.x, band.estimate.within(*self.metric.limits(by_task)))
 
     def _task_curves(self) -> Figure:
         panels: dict[str, Panel] = {}
         for method in self.methods:
-            if untimed := [run for run in method.runs if not self.axis.shows(run)]:
-                self.notes.append(
-                    f"{method.name}: not drawn for lack of wall-clock times: {listing(untimed, 3)}."
-                )
+            untimed = (f"{method.name} on {r.task}" for r in method.runs if not self.axis.shows(r))
+            self.notes.add("Not drawn for lack of wall-clock times", untimed)
             timed = Method(method.name, [run for run in method.runs if self.axis.shows(run)])
-            stragglers = []
             for task, runs in timed.by_task().items():
                 panel = panels.setdefault(task, Panel(task))
                 last_frame = self.axis.last_frame or np.inf
-                kept = [r for r in runs if r.curve.end >= last_frame] or without_stragglers(runs)
-                stragglers += [run for run in runs if run not in kept]
-                band = summarise([kept], self.axis, stats.mean, self.band_bootstrap)
-                if band:
+                kept = [r for r in runs if r.curve.nearly_reaches(last_frame)] or finished(runs)
+                self.notes.add(
+                    "The mean curves leave out runs that ended early",
+                    (f"{method.name} on {run}" for run in runs if run not in kept),
+                )
+                if band := self._band({task: kept}, stats.mean):
                     panel.bands[method.name] = band
                 if self.show_seeds or not band:
                     panel.single_runs[method.name] = [self.axis.points(r.curve) for r in runs]
-            if stragglers:
-                self.notes.append(
-                    f"{method.name}: the mean curves leave out runs that ended early: "
-                    f"{listing(stragglers)}."
-                )
         if not panels:
             raise UserError("--x hours needs an 'hour' or 'seconds' column, and no run has one")
         ordered = [panels[task] for task in sorted(panels)]
-        return figures.curve_grid(ordered, self.styles, X_LABELS[self.axis.unit], RETURN_LABEL)
+        return figures.curve_grid(ordered, self.styles, X_LABELS[self.axis.unit], self.metric.label)
 
     def _iqm_curve(self, comparison: Comparison) -> Figure | None:
         panel = Panel(describe_tasks(list(comparison.frames)))
         for method in comparison.methods:
-            by_task = list(method.by_task().values())
             if all(map(self.axis.shows, method.runs)) and (
-                band := summarise(by_task, self.axis, stats.iqm, self.band_bootstrap)
+                band := self._band(method.by_task(), stats.iqm)
             ):
                 panel.bands[method.name] = band
             else:
-                self.notes.append(
-                    f"{method.name} has no IQM curve: its runs share no range of {self.axis.unit}."
-                )
+                kind = f"No IQM curve, as the runs share no range of {self.axis.unit}"
+                self.notes.add(kind, [method.name])
         if not panel.bands:
             return None
-        x_label = X_LABELS[self.axis.unit]
-        return figures.curve_grid([panel], self.styles, x_label, "IQM of episode return")
+        y_label = f"{self.metric.label} (IQM)"
+        return figures.curve_grid([panel], self.styles, X_LABELS[self.axis.unit], y_label)
 
     def _profiles(self, comparison: Comparison) -> Figure:
-        scores = {method.name: comparison.scores(method) for method in comparison.methods}
+        scores = {m.name: list(comparison.scores(m).values()) for m in comparison.methods}
         pooled = np.concatenate([task for by_task in scores.values() for task in by_task])
         margin = 0.02 * (np.ptp(pooled) or 1)
         thresholds = np.linspace(min(0, pooled.min() - margin), pooled.max() + margin, MOST_POINTS)
@@ -114,15 +123,17 @@ class Plotter:
         for name, by_task in scores.items():
             panel.bands[name] = Band(thresholds, self.band_bootstrap.profile(by_task, thresholds))
         return figures.curve_grid(
-            [panel], self.styles, f"{RETURN_LABEL} τ", "Share of runs above τ"
+            [panel], self.styles, f"{self.metric.label} τ", "Share of runs above τ"
         )
 
 
 def _write_figures(args: argparse.Namespace) -> None:
     if args.out.is_file():
         raise UserError(f"--out {args.out} is a file; name a folder")
-    notes: list[str] = []
-    plotter = Plotter(load_methods(args, notes), args, notes)
+    if len(set(args.frame or ())) > 1:
+        raise UserError("figures are cut at one --frame")
+    notes = Notes()
+    plotter = Plotter(methods_of(args, notes), args, notes)
     with figures.paper_style():
         drawn = dict(plotter.figures())
         args.out.mkdir(parents=True, exist_ok=True)
@@ -132,7 +143,7 @@ def _write_figures(args: argparse.Namespace) -> None:
                     figures.save(drawn[name], path)
                     print(path)
                 elif path.exists():
-                    notes.append(f"{path} is from an earlier command and was not redrawn.")
+                    notes.add("From an earlier command, and not redrawn", [path])
     print_notes(notes)
 
 

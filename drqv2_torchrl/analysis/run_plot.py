@@ -4,7 +4,8 @@ from pathlib import Path
 
 from drqv2_torchrl.analysis import figures
 from drqv2_torchrl.analysis.comparison import Band
-from drqv2_torchrl.analysis.sources import read_log, read_run_config
+from drqv2_torchrl.analysis.importers import read_log, read_run_config
+from drqv2_torchrl.analysis.names import Metric
 from drqv2_torchrl.analysis.stats import Estimate
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.layout import RunPaths
@@ -20,15 +21,19 @@ def plot_run(run_dir: Path, out: Path | None = None) -> Path | None:
         raise UserError(f"{run_dir} is not a run folder: it has no config.yaml of a run")
     panel = figures.Panel(f"{config['agent']['name']} on {config['env']}, seed {config['seed']}")
     styles = figures.method_styles(["Evaluation", "Training episodes"])
-    if evaluation := read_log(paths.table("eval"), []):
-        estimate = Estimate.without_interval(evaluation.returns)
-        panel.bands["Evaluation"] = Band(evaluation.frames, estimate)
-    if training := read_log(paths.table("train"), []):
-        panel.single_runs["Training episodes"] = [(training.frames, training.returns)]
+    evaluation, training = (read_log(paths.table(name), Metric()) for name in ("eval", "train"))
+    for run in (evaluation, training):
+        if run and run.fault:
+            raise UserError(run.fault)
+    if evaluation:
+        estimate = Estimate.without_interval(evaluation.curve.scores)
+        panel.bands["Evaluation"] = Band(evaluation.curve.frames, estimate)
+    if training:
+        panel.single_runs["Training episodes"] = [(training.curve.frames, training.curve.scores)]
     if not (evaluation or training):
         return None
     out = out or paths.curve
     with figures.paper_style():
         x_label = figures.X_LABELS["frames"]
-        figures.save(figures.curve_grid([panel], styles, x_label, figures.RETURN_LABEL), out)
+        figures.save(figures.curve_grid([panel], styles, x_label, Metric().label), out)
     return out

@@ -1,6 +1,5 @@
 """One run's learning curve, and runs arranged by method and task."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,54 +9,73 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+NEARLY = 98  # percent of a frame, from which a run's last score stands for that frame's
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Returns at strictly increasing frames, with the wall-clock time where it is known."""
+    """Scores at strictly increasing frames, with the wall-clock time where it is known."""
 
     frames: Floats
-    returns: Floats
+    scores: Floats
     hours: Floats | None = None
 
     @classmethod
-    def from_rows(cls, frames: Floats, returns: Floats, hours: Floats | None = None) -> "Curve":
+    def from_rows(cls, frames: Floats, scores: Floats, hours: Floats | None = None) -> "Curve":
         """Sort the rows, and average those that share a frame."""
-        distinct, group, counts = np.unique(frames, return_inverse=True, return_counts=True)
-        if hours is not None:
-            hours = np.bincount(group, hours) / counts
-            if not (np.isfinite(hours).all() and (np.diff(hours) >= 0).all()):
-                hours = None
-        return cls(distinct, np.bincount(group, returns) / counts, hours)
+        if not (frames[1:] > frames[:-1]).all():
+            frames, group, counts = np.unique(frames, return_inverse=True, return_counts=True)
+            scores = np.bincount(group, scores) / counts
+            hours = None if hours is None else np.bincount(group, hours) / counts
+        is_timed = hours is not None and np.isfinite(hours).all() and (np.diff(hours) >= 0).all()
+        return cls(frames, scores, hours if is_timed else None)
 
     @property
     def end(self) -> float:
         return float(self.frames[-1])
 
-    def covers(self, frame: float) -> bool:
-        return bool(self.frames[0] <= frame <= self.end)
+    def nearly_reaches(self, frame: float) -> bool:
+        return 100 * self.end >= NEARLY * frame
 
-    def return_at(self, frame: float) -> float:
-        """Linear between evaluations, NaN outside them."""
-        return float(np.interp(frame, self.frames, self.returns, left=np.nan, right=np.nan))
+    def covers(self, frame: float) -> bool:
+        return bool(self.frames[0] <= frame) and self.nearly_reaches(frame)
+
+    def score_at(self, frame: float) -> float:
+        """Linear between evaluations, for a frame that it `covers`."""
+        return float(np.interp(frame, self.frames, self.scores))
 
     def begins(self, other: "Curve") -> bool:
         """Whether `other` is this curve or a continuation, up to a spreadsheet's rounding."""
         length = len(self.frames)
         return np.array_equal(self.frames, other.frames[:length]) and np.allclose(
-            self.returns, other.returns[:length], rtol=1e-6, atol=1e-6
+            self.scores, other.scores[:length], rtol=1e-6, atol=1e-6
         )
 
 
-@dataclass(frozen=True, eq=False)
+UNREAD = Curve(np.zeros(1), np.full(1, np.nan))
+
+
+@dataclass(eq=False)
 class Run:
     task: str
     seed: str
     curve: Curve
     source: Path
-    # A run folder has a config. A curve file names its method, or else a path stands in for it.
-    config: dict[str, Any] | None = None
     method: str | Path = ""
+    """The name that its file gives. Without one, a path stands in."""
+    observes: str | None = None
+    layout: tuple[str, ...] = ()
+    """How its file names frames and scores. Files that differ in it come from other programs."""
+    fault: str | None = None
+    """Why its curve is `UNREAD`. That stops a command only if the run is asked for."""
+    remarks: list[tuple[str, str]] = field(default_factory=list)
+    """A kind and a case for each note that is due if the run is used."""
+    foreign_config: dict[str, Any] | None = None
+    """The learning settings in another project's run folder."""
+    # Only this package's run folders have the rest.
+    config: dict[str, Any] | None = None
     run_id: str | None = None
+    is_finished: bool | None = None
 
     def __str__(self) -> str:
         return f"{self.task} seed {self.seed}"
@@ -68,26 +86,11 @@ class Method:
     name: str
     runs: list[Run]
     overrides: dict[str, Any] = field(default_factory=dict)
+    shared_name: str | None = None
+    """What its files call it, where that name covers other experiments too."""
 
     def by_task(self) -> dict[str, list[Run]]:
         grouped: dict[str, list[Run]] = {}
         for run in sorted(self.runs, key=lambda run: run.task):
             grouped.setdefault(run.task, []).append(run)
         return grouped
-
-
-def without_stragglers(runs: Sequence[Run]) -> list[Run]:
-    """Drop runs under half the median length: one crash must not set the frame for all."""
-    cutoff = np.median([run.curve.end for run in runs]) / 2
-    return [run for run in runs if run.curve.end >= cutoff]
-
-
-def listing(items: Iterable[object], most: int = 6) -> str:
-    """Items for a message, cut short when there are many."""
-    names = [str(item) for item in items]
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

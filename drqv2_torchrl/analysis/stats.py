@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 
 from drqv2_torchrl.analysis.runs import Floats
 
@@ -21,6 +22,11 @@ Statistic = Callable[[Floats, Sizes], Floats]
 METRICS = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
 # Resamples are drawn in blocks of about this many scores, which keeps memory flat.
 BLOCK_SCORES = 200_000
+MANY_RUNS = 30  # From here on it hardly matters which tasks the variation comes from.
+INTERVALS = {
+    "student": "stratified-bootstrap intervals, widened for the number of seeds",
+    "percentile": "stratified-bootstrap percentile intervals",
+}
 
 
 class Estimate(NamedTuple):
@@ -38,6 +44,12 @@ class Estimate(NamedTuple):
     @property
     def has_interval(self) -> bool:
         return not np.isnan(self.low).any()
+
+    def within(self, least: float, most: float) -> "Estimate":
+        """Cut the interval at what is possible, unless the value itself shows more to be."""
+        if np.any((self.value < least - 1e-9) | (self.value > most + 1e-9)):
+            return self
+        return Estimate(self.value, np.maximum(self.low, least), np.minimum(self.high, most))
 
 
 def iqm(scores: Floats, sizes: Sizes) -> Floats:
@@ -67,9 +79,11 @@ def optimality_gap(scores: Floats, sizes: Sizes, target: float) -> Floats:
 class Bootstrap:
     resamples: int = 10_000
     seed: int = 0
+    interval: str = "student"
+    """With few seeds, rliable's `"percentile"` intervals hold the true value too rarely."""
 
     def estimate(self, statistic: Statistic, by_task: Sequence[Floats]) -> Estimate:
-        """Resample the runs within each task and take the percentile interval."""
+        """Resample the runs within each task."""
         scores = np.concatenate(by_task, axis=-1)
         sizes = np.array([task.shape[-1] for task in by_task])
         first_of_task = np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -81,21 +95,33 @@ class Bootstrap:
             uniform = rng.random((min(block, self.resamples - done), len(size_of_task)))
             picks = first_of_task + (uniform * size_of_task).astype(np.int64)
             resampled.append(statistic(scores.take(picks, axis=-1), sizes))
-        return _estimate(statistic(scores, sizes), np.concatenate(resampled, -1), sizes.max() > 1)
+        value, draws = statistic(scores, sizes), np.concatenate(resampled, -1)
+        if sizes.max() == 1:
+            return Estimate.without_interval(value)
+        low, high = np.percentile(draws, [2.5, 97.5], axis=-1)
+        if self.interval == "student":
+            reach = _standard_errors_to_reach(_variances(statistic, scores, sizes), sizes)
+            least = draws.std(-1)  # The side to which the resamples are skewed reaches further.
+            below, above = (
+                np.maximum(side / ndtri(0.975), least) for side in (value - low, high - value)
+            )
+            low, high = value - reach * below, value + reach * above
+        return Estimate(value, low, high)
 
-    def aggregates(self, by_task: Sequence[Floats], target: float) -> dict[str, Estimate]:
-        """Each of METRICS, from the same resamples."""
+    def aggregates(self, by_task: Sequence[Floats], target: float | None) -> dict[str, Estimate]:
+        """Each of METRICS, from the same resamples. The optimality gap needs a target."""
 
         def all_metrics(scores: Floats, sizes: Sizes) -> Floats:
-            central = [statistic(scores, sizes) for statistic in (iqm, mean, median)]
-            return np.stack([*central, optimality_gap(scores, sizes, target)])
+            gap = [] if target is None else [optimality_gap(scores, sizes, target)]
+            return np.stack([*(central(scores, sizes) for central in (iqm, mean, median)), *gap])
 
-        rows = zip(METRICS, *self.estimate(all_metrics, by_task), strict=True)
+        rows = zip(METRICS, *self.estimate(all_metrics, by_task), strict=False)
         return {metric: Estimate(value, low, high) for metric, value, low, high in rows}
 
     def profile(self, by_task: Sequence[Floats], thresholds: Floats) -> Estimate:
         """The share of runs above each threshold."""
-        return self.estimate(mean, [(task > thresholds[:, None]).astype(float) for task in by_task])
+        are_above = [(task > thresholds[:, None]).astype(float) for task in by_task]
+        return self.estimate(mean, are_above).within(0, 1)
 
     def improvements(self, by_method: dict[str, list[Floats]]) -> dict[tuple[str, str], Estimate]:
         """For each ordered pair, the chance that a run of the first beats one of the second.
@@ -115,11 +141,27 @@ class Bootstrap:
                 totals[x, y] += _chance_above(scores[x], weights[x], scores[y], weights[y])
         estimates = {}
         for (x, y), total in totals.items():
-            varies = all(max(map(len, by_method[name])) > 1 for name in (x, y))
-            chance = np.clip(total / len(tasks), 0, 1)
-            estimates[x, y] = _estimate(chance[0], chance[1:], varies)
-            estimates[y, x] = _estimate(1 - chance[0], 1 - chance[1:], varies)
+            sizes = np.array([[len(task) for task in by_method[name]] for name in (x, y)])
+            chances = np.clip(total / len(tasks), 0, 1)
+            estimates[x, y] = value, low, high = self._chance(chances[0], chances[1:], sizes)
+            estimates[y, x] = Estimate(1 - value, 1 - high, 1 - low)
         return estimates
+
+    def _chance(self, value: Floats, draws: Floats, sizes: Sizes) -> Estimate:
+        if sizes.max(1).min() == 1:
+            return Estimate.without_interval(value)
+        if self.interval == "percentile":
+            return Estimate(value, *np.percentile(draws, [2.5, 97.5]))
+        # Wilson's interval, which unlike the resamples still doubts a few wins out of a few.
+        fewest = sizes[sizes > 1].min()
+        variance, trials = draws.var() * fewest / (fewest - 1), sizes.min(0).sum()
+        if variance > 1e-12:
+            trials = max(value * (1 - value) / variance, 1)
+        pull = stdtrit((sizes - 1).sum(), 0.975) ** 2 / trials
+        centre, half = value + pull / 2, np.sqrt(pull * (value * (1 - value) + pull / 4))
+        return Estimate(value, (centre - half) / (1 + pull), (centre + half) / (1 + pull)).within(
+            0, 1
+        )
 
     def _weights(self, runs: int, rng: np.random.Generator) -> Floats:
         """Each run's share of the sample itself (column 0) and of each resample."""
@@ -141,8 +183,27 @@ def _chance_above(x: Floats, x_weights: Floats, y: Floats, y_weights: Floats) ->
     return chance / 2
 
 
-def _estimate(value: Floats, resampled: Floats, varies: bool) -> Estimate:
-    if not varies:
-        return Estimate.without_interval(value)
-    low, high = np.percentile(resampled, [2.5, 97.5], axis=-1)
-    return Estimate(value, low, high)
+def _variances(statistic: Statistic, scores: Floats, sizes: Sizes) -> Floats:
+    """What each task adds to the statistic's variance, by leaving out one run at a time."""
+    if sizes.min() >= MANY_RUNS:
+        return np.zeros(len(sizes))
+    variances, everyone = [], np.arange(sizes.sum() - 1)
+    for task, (first, runs) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
+        if runs > 1:
+            kept = everyone + (everyone >= first + np.arange(runs)[:, None])
+            fewer = sizes - (np.arange(len(sizes)) == task)
+            variances.append(statistic(scores.take(kept, axis=-1), fewer).var(-1) * (runs - 1))
+    return np.stack(variances, axis=-1)
+
+
+def _standard_errors_to_reach(variances: Floats, sizes: Sizes) -> Floats:
+    """Student's t at Satterthwaite's degrees of freedom, and what n runs' resamples lack in spread.
+
+    Where the variances say nothing, the task with the fewest runs decides.
+    """
+    sizes = sizes[sizes > 1]
+    total = variances.sum(-1, keepdims=True)
+    fewest = np.arange(len(sizes)) == sizes.argmin()
+    shares = np.where(total > 0, variances / np.where(total > 0, total, 1), fewest)
+    freedom = 1 / (shares**2 @ (1 / (sizes - 1)))
+    return stdtrit(freedom, 0.975) / np.sqrt(shares @ (1 - 1 / sizes))

@@ -35,11 +35,17 @@ def _frames(steps: Any, *, _root_: DictConfig) -> Any:
     return max(steps * _root_.action_repeat, 0) if numbers else 0
 
 
+def _per_frame(value: float, *, _root_: DictConfig) -> float:
+    repeat = _root_.action_repeat
+    return value / repeat if isinstance(repeat, int) and repeat > 0 else value
+
+
 def register_resolvers() -> None:
     """Define the `${...}` functions that conf/ uses."""
     OmegaConf.register_new_resolver("task", _task, replace=True)
     OmegaConf.register_new_resolver("by_obs", _by_obs, replace=True)
     OmegaConf.register_new_resolver("frames", _frames, replace=True)
+    OmegaConf.register_new_resolver("per_frame", _per_frame, replace=True)
 
 
 def split_command(composed: DictConfig) -> tuple[Command, dict[str, Any]]:

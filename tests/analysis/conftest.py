@@ -10,11 +10,14 @@ from drqv2_torchrl.analysis import iqm
 def make_run(tmp_path):
     """Write a run folder whose evaluations are 1000 frames apart."""
 
-    def make(name, returns, env="cheetah_run", seed=1, preset="paper", run_id=None, **agent):
+    def make(
+        name, returns, env="cheetah_run", seed=1, preset="paper", run_id=None, budget=None, **agent
+    ):
         folder = tmp_path / name
         folder.mkdir(parents=True)
         config = {"seed": seed, "env": env, "obs": "pixels", "preset": preset}
         config["agent"] = {"name": "drqv2", **agent}
+        config |= {"train": {"frames": budget}} if budget else {}
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         rows = [f"{1000 * i},{500 * i},{value},{60 * i}\n" for i, value in enumerate(returns)]
         (folder / "eval.csv").write_text("frame,step,episode_return,seconds\n" + "".join(rows))
@@ -40,6 +43,23 @@ def make_curves(tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text if isinstance(text, str) else json.dumps(text), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def iqms(report):
+    """Each method's IQM and number of runs."""
+    return lambda *args: {name: (r["iqm"], r["runs"]) for name, r in report(*args).items()}
 
 
 @pytest.fixture

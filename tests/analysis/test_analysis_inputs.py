@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drqv2_torchrl.analysis.sources import find_runs, read_csv_curves
+from drqv2_torchrl.analysis.importers import read_csv
+from drqv2_torchrl.analysis.names import Metric
 
 PLAIN = "task,seed,frame,return\ncup_catch,1,0,1.5\ncup_catch,1,20000,1234.25\n"
 SAVED_OTHERWISE = {
@@ -28,10 +29,10 @@ SAVED_OTHERWISE = {
 def test_a_csv_saved_another_way_gives_the_same_run(tmp_path, text):
     path = tmp_path / "results.csv"
     path.write_bytes(text.encode())
-    (run,) = find_runs([path], [])
+    (run,) = read_csv(path, Metric())
     assert (run.task, run.seed) == ("cup_catch", "1")
     assert run.curve.frames.tolist() == [0, 20000]
-    assert run.curve.returns.tolist() == [1.5, 1234.25]
+    assert run.curve.scores.tolist() == [1.5, 1234.25]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -44,9 +45,9 @@ def test_numbers_survive_any_locale(tmp_path_factory, cents, marks):
     text = "\n".join(["seed;frame;return", *rows]).translate(str.maketrans(",.", marks))
     path = tmp_path_factory.mktemp("locale") / "cheetah_run.csv"
     path.write_text(text, encoding="utf-8")
-    (run,) = read_csv_curves(path, [])
+    (run,) = read_csv(path, Metric())
     assert run.curve.frames.tolist() == [i * 25_000 for i in range(len(cents))]
-    assert run.curve.returns.tolist() == [value / 100 for value in cents]
+    assert run.curve.scores.tolist() == [value / 100 for value in cents]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_the_published_formats_are_compared_on_one_task(tmp_path, report):
     (tmp_path / "scores.json.gz").write_bytes(gzip.compress(json.dumps(scores).encode()))
     found = report(tmp_path, "--frame", "8k")
     assert {name: record["iqm"] for name, record in found.items()} == {"A": 80, "B": 200, "C": 300}
-    assert any("'step' is read as frames" in note for note in found["B"]["notes"])
+    assert any("Steps are read as frames" in note for note in found["B"]["notes"])
 
 
 def test_files_named_after_tasks_take_their_folder_as_the_method(tmp_path, report):
@@ -121,7 +122,8 @@ def test_runs_still_training_are_read(tmp_path, make_run, report, unfinished):
     (tmp_path / "budget.csv").write_text("item,price\ngpu,1\n")
     record = report(tmp_path)["drqv2"]
     assert (record["iqm"], record["runs"], record["frame"]) == (20, 1, 1000)
-    assert "no evaluation yet in 2 runs" in " ".join(record["notes"])
+    [waiting] = [note for note in record["notes"] if note.startswith("No evaluation yet")]
+    assert "header_only" in waiting and "no_log" in waiting
 
 
 def test_a_path_without_curves_is_refused(tmp_path, refusal):

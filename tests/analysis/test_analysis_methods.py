@@ -67,7 +67,7 @@ def test_an_override_that_is_one_tasks_default_is_still_one_method(tmp_path, mak
     make_run("default_cheetah", [0, 2], batch_size=256)
     found = report(tmp_path)
     assert run_counts(found) == {"drqv2": 2, "drqv2 agent.batch_size=512": 2}
-    assert "Runs of walker_walk count for several methods" in " ".join(found["drqv2"]["notes"])
+    assert "has no effect: walker_walk." in " ".join(found["drqv2"]["notes"])
 
 
 def test_overrides_that_each_task_shows_a_part_of_are_one_method(tmp_path, make_run, report):
@@ -110,4 +110,4 @@ def test_a_seed_repeated_with_another_result_is_reported(tmp_path, make_run, rep
     make_run("b", [0, 2])
     record = report(tmp_path)["drqv2"]
     assert record["runs"] == 2
-    assert "different results for the same seed" in " ".join(record["notes"])
+    assert "Different results for the same seed" in " ".join(record["notes"])

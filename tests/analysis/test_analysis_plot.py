@@ -85,3 +85,10 @@ def test_one_run_is_drawn_from_whichever_log_it_has(make_run):
     (run / "train.csv").write_text("frame,step,episode_return,seconds\n1000,500,3,1\n")
     assert plot_run(run).read_bytes().startswith(b"\x89PNG")
     assert plot_run(make_run("b", [1, 2]), run / "b.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_another_metric_is_drawn_and_named(write, draw):
+    path = write("reach.csv", "seed,frame,success\n1,0,0\n1,10,0.6\n2,0,0\n2,10,0.8\n")
+    (axes,) = draw(path, "--metric", "success")["curves"].axes
+    assert axes.get_ylabel() == "Success rate"
+    assert axes.lines[0].get_ydata() == pytest.approx([0, 0.7])

@@ -25,8 +25,8 @@ def test_a_short_run_is_left_out_not_extrapolated(make_curves, report, refusal):
     )
     record = report(path, "--frame", 1500)["A"]
     assert (record["runs"], record["iqm"]) == (1, 600)
-    assert "cheetah_run seed 1 (ends at 1,000)" in notes(record)
-    assert "from frame 0 to 2,000" in refusal(path, "--frame", 2001)
+    assert "cheetah_run seed 1 (frame 0 to 1,000)" in notes(record)
+    assert "from frame 0 to 2,000" in refusal(path, "--frame", 2041)
 
 
 def test_by_default_each_task_is_scored_at_its_last_common_frame(make_curves, report):
@@ -47,7 +47,7 @@ def test_by_default_each_task_is_scored_at_its_last_common_frame(make_curves, re
         "cup_catch": {"frame": 1000, "runs": 1},
     }
     assert "seed crashed" in notes(found["A"])
-    assert "just started is left out" in notes(found["A"])
+    assert "just started on cup_catch seed 1" in notes(found["A"])
 
 
 def test_methods_are_compared_on_their_common_tasks(make_curves, report, refusal):
@@ -59,7 +59,7 @@ def test_methods_are_compared_on_their_common_tasks(make_curves, report, refusal
     found = report(make_curves(curves))
     assert found["A"]["iqm"] == 100
     assert found["B"]["improvement_over"]["A"]["probability"] == 1
-    assert "Left out: cup_catch" in notes(found["A"])
+    assert "not every method has them: cup_catch" in notes(found["A"])
 
     path = make_curves(curves | {("C", "walker_run", 1): line(10, 1)})
     assert "no task has results for every method" in refusal(path)
@@ -75,7 +75,7 @@ def test_one_seed_gives_no_interval_and_says_why(make_curves, report):
 
     record = report(make_curves(curves | {("A", "cup_catch", 2): line(10, 50)}))["A"]
     assert record["ci_low"] < record["ci_high"]
-    assert "one seed on cheetah_run" in notes(record)
+    assert "one seed: A on cheetah_run" in notes(record)
 
 
 def test_an_interval_does_not_depend_on_order_or_company(make_curves, report):
@@ -96,6 +96,10 @@ def test_an_interval_does_not_depend_on_order_or_company(make_curves, report):
         (["--frame", "500.000"], "not a frame count"),
         (["--resamples", "0"], "must be between"),
         (["--target", "nan"], "invalid number"),
+        (["--metric", "success"], "has no success column"),
+        (["--reach", "1,000"], "invalid scores"),
+        (["--reach", "walker_run=5"], "no runs of 'walker_run'"),
+        (["--reach", "5", "--frame", "1,2"], "takes one --frame"),
     ],
 )
 def test_bad_options_are_refused(make_curves, refusal, options, cause):

@@ -4,6 +4,7 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.analysis import coverage
 from drqv2_torchrl.analysis import stats
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -59,21 +60,38 @@ def test_intervals_agree_with_scipy():
     def chance(x, y, axis):
         return (x[..., :, None] > y[..., None, :]).mean((-1, -2))
 
-    bootstrap = stats.Bootstrap()
+    bootstrap = stats.Bootstrap(interval="percentile")
     assert bootstrap.estimate(stats.iqm, [x, y])[1:] == pytest.approx(reference(pooled_iqm), abs=3)
     improvement = bootstrap.improvements({"x": [x], "y": [y]})["x", "y"]
     assert improvement[1:] == pytest.approx(reference(chance), abs=0.025)
 
 
-def test_interval_covers_a_known_iqm():
-    rng = np.random.default_rng(0)
-    centres = np.linspace(300, 700, 5)  # symmetric, so the IQM is 500
-    covered = []
-    for trial in range(300):
-        by_task = list(rng.normal(centres[:, None], 100, (5, 20)))
-        _, low, high = stats.Bootstrap(500, trial).estimate(stats.iqm, by_task)
-        covered.append(low <= 500 <= high)
-    assert 0.91 <= np.mean(covered) <= 0.98
+@pytest.mark.parametrize("shape", ["normal", "failing seeds", "uneven spread"])
+def test_with_three_seeds_the_default_interval_holds_the_iqm_and_rliables_does_not(shape):
+    student, percentile = (coverage(shape, 12, 3, kind, trials=400) for kind in stats.INTERVALS)
+    assert student.share >= 0.93 > percentile.share
+    assert student.width < 1.6
+
+
+def test_the_interval_of_a_mean_is_students():
+    scores = np.random.default_rng(0).normal(size=4)
+    scores = np.concatenate([scores, -scores])  # without skew
+    expected = scipy.stats.ttest_1samp(scores, 0).confidence_interval()
+    assert stats.Bootstrap().estimate(stats.mean, [scores])[1:] == pytest.approx(expected, rel=0.03)
+
+
+@quick
+@given(st.lists(task_scores, min_size=1, max_size=4))
+def test_the_default_interval_holds_rliables(by_task):
+    wide, narrow = (stats.Bootstrap(100, 0, k).aggregates(by_task, 1000) for k in stats.INTERVALS)
+    for metric, estimate in wide.items():
+        assert estimate.low - 1e-9 <= narrow[metric].low <= narrow[metric].high
+        assert narrow[metric].high <= estimate.high + 1e-9
+
+
+def test_three_wins_of_three_leave_doubt():
+    found = stats.Bootstrap(100).improvements({"x": [np.arange(3.0, 6)], "y": [np.arange(3.0)]})
+    assert found["x", "y"].low < 0.5 < found["x", "y"].value == 1
 
 
 def test_the_seed_fixes_the_interval():

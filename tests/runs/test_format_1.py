@@ -12,7 +12,7 @@ from tiny_runs import contents, latest_state, learned, rows
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.agents import Workplace, make_agent
 from drqv2_torchrl.analysis import iqm
-from drqv2_torchrl.analysis.sources import read_run_config
+from drqv2_torchrl.analysis.importers import read_run_config
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.method import default_name, with_overrides
 from drqv2_torchrl.runs.checkpoints import Checkpoints

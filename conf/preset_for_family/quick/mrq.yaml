@@ -1,13 +1,14 @@
 # @package _global_
 aug: ${by_obs:[{name:shift,pad:1}],none}
 image_size: 32
-action_repeat: ${task:quick_action_repeat,2}
+action_repeat: ${task:rad_action_repeat,2}
 
 agent:
   lr: 6e-4
   model_lr: 1e-3
   batch_size: 64
   discount: 0.98
+  reward_scale: ${per_frame:2}
   horizon: 3
   random_steps: 500
   target_every_updates: 50

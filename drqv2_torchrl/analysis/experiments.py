@@ -1,0 +1,138 @@
+"""Group other projects' runs into methods. A shared name is not proof of one experiment."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from drqv2_torchrl.analysis.names import PIXELS, STATES, experiment_of, observed
+from drqv2_torchrl.analysis.notes import Notes
+from drqv2_torchrl.analysis.runs import Method, Run
+from drqv2_torchrl.config.method import as_typed
+
+Key = TypeVar("Key", bound=Hashable)
+Part = tuple[list[str], list[Run]]
+"""Some of a name's runs, with what sets them apart from the others."""
+
+_LARGEST_COUNTED_SEED = 999  # Larger ones are drawn at random, so two experiments share none.
+
+
+def file_methods(runs: Sequence[Run], taken: set[str], notes: Notes) -> list[Method]:
+    _number_the_seeds(runs, notes)
+    _read_observations(runs)
+    grouped = _grouped(runs, lambda run: run.method)
+    short = {key: key.name if isinstance(key, Path) else key for key in grouped}
+    uses, methods = Counter(short.values()), []
+    for key, members in grouped.items():
+        name = short[key] if uses[short[key]] == 1 else str(key)
+        name = f"{name} (curve file)" if name in taken else name
+        parts = list(_experiments(members))
+        for labels, part in parts:
+            label = f"{name} ({', '.join(labels)})" if labels else name
+            methods.append(Method(label, part, shared_name=name if len(parts) > 1 else None))
+    return methods
+
+
+def _grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+    groups: dict[Key, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(key(run), []).append(run)
+    return groups
+
+
+def _number_the_seeds(runs: Sequence[Run], notes: Notes) -> None:
+    """Runs named sac_1, sac_2 and sac_3 are seeds, but nstep_1 and nstep_3 are not."""
+    families: dict[tuple[Path, str], list[tuple[Run, int]]] = {}
+    for run in (run for run in runs if not run.seed and isinstance(run.method, Path)):
+        path = Path(run.method)
+        if match := re.fullmatch(r"(?:(.*[^\d_ -])[_ -]+)?(\d+)", path.name):
+            families.setdefault((path.parent / (match[1] or ""), run.task), []).append(
+                (run, int(match[2]))
+            )
+    for (method, _), members in families.items():
+        numbers = sorted({number for _, number in members})
+        if len(numbers) > 1 and numbers[0] <= 1 and numbers[-1] - numbers[0] < len(numbers):
+            notes.add("The numbers that end runs' names are read as seeds", [method.name])
+            for run, number in members:
+                run.method, run.seed = method, str(number)
+    for number, run in enumerate((run for run in runs if not run.seed), start=1):
+        run.seed = f"unnamed {number}"
+
+
+def _read_observations(runs: Sequence[Run]) -> None:
+    """Where a method's file marks some tasks as visual, its others are from states."""
+    for (source, _), members in _grouped(runs, lambda run: (run.source, run.method)).items():
+        marked = {run.observes for run in members} - {None}
+        location = source.resolve()
+        rest = {PIXELS: STATES, STATES: PIXELS}[str(*marked)] if len(marked) == 1 else None
+        rest = rest or observed(location.name) or observed(location.parent.name)
+        for run in members:
+            run.observes = run.observes or rest
+
+
+def _experiments(runs: list[Run]) -> Iterator[Part]:
+    """Split by the first thing that differs, for as long as the runs cannot be one experiment."""
+    groups = _by_settings(runs)
+    if len(groups) == 1 and len({run.observes for run in runs} - {None}) > 1:
+        groups = _grouped(runs, lambda run: run.observes or "other")
+    if len(groups) == 1 and _contradict(runs):
+        groups = _by_place(runs)
+    if len(groups) == 1:
+        yield [], runs
+        return
+    for label, members in groups.items():
+        yield from (([label, *labels], part) for labels, part in _experiments(members))
+
+
+def _by_settings(runs: list[Run]) -> dict[str, list[Run]]:
+    """Only settings that differ within a task count, since others may follow from the task."""
+    differing: set[str] = set()
+    configured = (run for run in runs if run.foreign_config is not None)
+    for members in _grouped(configured, lambda run: run.task).values():
+        first, *others = (run.foreign_config or {} for run in members)
+        differing.update(k for each in others for k in first | each if first.get(k) != each.get(k))
+    return _grouped(
+        runs, lambda run: as_typed({k: (run.foreign_config or {}).get(k) for k in differing})
+    )
+
+
+def _contradict(runs: list[Run]) -> bool:
+    if len({run.source for run in runs}) == 1:
+        return False
+    if len({run.layout for run in runs}) > 1:
+        return True
+    for members in _grouped(runs, lambda run: run.task).values():
+        are_counted = all(
+            r.seed.isdecimal() and int(r.seed) <= _LARGEST_COUNTED_SEED for r in members
+        )
+        if not are_counted and len({experiment_of(_place(run)) for run in members}) > 1:
+            return True
+        for same_seed in _grouped(members, lambda run: run.seed).values():
+            ordered = sorted(same_seed, key=lambda run: run.curve.end)
+            if any(not a.curve.begins(b.curve) for a, b in itertools.pairwise(ordered)):
+                return True
+    return False
+
+
+def _place(run: Run) -> Path:
+    """A folder with a config says more about its run than that folder's name does."""
+    location = run.source.resolve()
+    if run.foreign_config is not None:
+        return location.parent
+    return location.with_name(re.sub(r"\.\w+(\.gz)?$", "", location.name))
+
+
+def _by_place(runs: list[Run]) -> dict[str, list[Run]]:
+    """By the outermost folder or file name that differs in more than its task, seed or time."""
+    ways: list[Callable[[Run], Path]] = [lambda run: experiment_of(_place(run))]
+    if all(run.foreign_config is None for run in runs):  # Else a seed was simply run again.
+        ways.append(lambda run: run.source.resolve())
+    for way in ways:
+        parts = {run: way(run).parts for run in runs}
+        for depth in range(max(map(len, parts.values()))):
+            labels = {run: (*own, own[-1])[min(depth, len(own))] for run, own in parts.items()}
+            if len(groups := _grouped(runs, labels.__getitem__)) > 1:
+                return groups
+    return {"": runs}
