@@ -46,9 +46,7 @@ def rows(compute: Compute) -> Iterator[Row]:
         if "compile" in case and not compute.on_gpu:
             continue
         agent: Any = build_agent(case.split(), compute)
-        make_jobs = {"rad_ppo": _ppo_jobs, "mrq": _mrq_jobs}.get(
-            agent.settings.name, _off_policy_jobs
-        )
+        make_jobs = _JOBS.get(type(agent).__name__, _off_policy_jobs)
         ours, plain = make_jobs(agent, compute.device)
         # An even number of calls, since SAC steps its actor on every other one.
         calls, warmup = (10, 8) if compute.on_gpu else (2, 2)
@@ -120,3 +118,6 @@ def _ppo_jobs(agent: Any, device: torch.device) -> tuple[Job, Job]:
     arguments = (batch["pixels"], batch["action"], *(batch[key][:, 0] for key in columns))
     ours = agent.graphed(agent.learning(agent.update))
     return lambda: ours(batch), lambda: plain.update(*arguments)
+
+
+_JOBS = {"PPO": _ppo_jobs, "MRQ": _mrq_jobs}

@@ -21,7 +21,7 @@ def test_the_command_writes_its_rows(tmp_path):
 
 
 def test_each_agents_update_has_a_plain_counterpart(monkeypatch):
-    small = "image_size=24 agent.batch_size=4"
+    small = "image_size=48 agent.batch_size=4"
     cases = [f"agent={agent} {small}" for agent in built_in("agent")]
     monkeypatch.setattr(updates, "CASES", cases)
     monkeypatch.setattr(updates, "_flops_per_ms", lambda compute: 1.0)

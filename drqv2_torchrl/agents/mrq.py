@@ -290,7 +290,7 @@ class MRQLoss(LossModule):
 class MRQ(OffPolicyAgent):
     """Updates come in blocks: copy the targets, train the model, then the critic and the actor."""
 
-    Settings = MRQSettings
+    Settings: Any = MRQSettings
     settings: MRQSettings
     Loss: Any = MRQLoss
     prioritised = True

@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -197,7 +197,7 @@ def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]
         yield run
 
 
-def _tidy_labels(roles: list[str], cells: tuple[str, ...]) -> tuple[str, ...]:
+def _tidy_labels(roles: Sequence[str], cells: tuple[str, ...]) -> tuple[str, ...]:
     labels = dict(zip(roles, map(tidy, cells), strict=True))
     if "seed" in labels:
         labels["seed"] = re.sub(r"^(\d+)[.,]0+$", r"\1", labels["seed"])
