@@ -28,7 +28,7 @@ render: exact # exact, raycast, fast or plain
 camera: auto # own leaves the choice to a gym: or factory: environment
 image_size: 84
 frame_stack: 3
-action_repeat: ${task:action_repeat,2}
+action_repeat: 2
 episode_frames: ${task:episode_frames,null} # a time limit, if shorter than the task's own
 
 train:

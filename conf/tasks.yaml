@@ -49,16 +49,12 @@ exceptions:
   - agents: [rad_sac, curl]
     tasks: [cheetah_run]
     settings: { lr: 2.0e-4 }
-  - tasks: [cartpole_swingup] # DrQ-v2 and MR.Q take these only with preset=quick.
-    settings: { rad_action_repeat: 8 }
-  - tasks: [cheetah_run, cup_catch, reacher_easy]
-    settings: { rad_action_repeat: 4 }
-  - agents: [drq, rad_sac, rad_ppo, curl, sac_ae]
-    tasks: [cartpole_swingup]
+  - tasks: [cartpole_swingup] # RAD's and DrQ's repeats, for the agents and presets that read them
     settings: { action_repeat: 8 }
-  - agents: [drq, rad_sac, rad_ppo, curl, sac_ae]
-    tasks: [cheetah_run, cup_catch, reacher_easy]
+  - tasks: [cheetah_run, cup_catch, reacher_easy]
     settings: { action_repeat: 4 }
+  - tasks: [walker_stand, walker_walk, walker_run]
+    settings: { quick_nstep: 1 }
   - tasks: [cartpole_balance]
     settings: { quick_frames: 50000 }
   - agents: [curl, sac_ae]

@@ -16,7 +16,7 @@ from drqv2_torchrl.system.terminal import say
 
 def export(run_dir: Path, which: str) -> None:
     policy = load_policy(run_dir, which)
-    for weight in policy.parameters():  # the archive expects them in the usual layout
+    for weight in (*policy.parameters(), *policy.buffers()):  # The archive expects this layout.
         weight.data = weight.data.contiguous()
     example = (policy.blank_observations(2),)
     any_batch = ({0: torch.export.Dim("batch", min=1)},)

@@ -30,6 +30,7 @@ def tiny(agent="drqv2", *overrides):
     own = "agent.rollout_steps=32 agent.epochs=2" if agent == "rad_ppo" else "agent.random_steps=20"
     if agent.startswith("mrq"):
         own += " agent.target_every_updates=7 agent.model_hidden_dim=16 agent.priority.fading=0.9"
+        own += " agent.center_pixels=mean" * (agent == "mrq")
     settings = [f"agent={agent}", *_SMALL.split(), *own.split(), *overrides]
     return list({setting.partition("=")[0]: setting for setting in settings}.values())
 

@@ -4,6 +4,7 @@ defaults:
   - override /family: rad_ppo
 
 aug: ${by_obs:crop,none}
+action_repeat: ${task:action_repeat,2}
 
 agent:
   name: rad_ppo

@@ -4,6 +4,7 @@ defaults:
   - override /family: rad_sac
 
 aug: ${by_obs:crop,amplitude_scale}
+action_repeat: ${task:action_repeat,2}
 
 train:
   seed_frames: ${frames:${agent.random_steps}}

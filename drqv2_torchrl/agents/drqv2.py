@@ -119,10 +119,10 @@ def pixel_encoder(agent: Agent, strides: Sequence[int], **options: Any) -> Pixel
 
 
 def fit_encoders(agent: OffPolicyAgent) -> None:
-    """Those with `center="mean"`, targets included, to one sample of the replay."""
+    """Those with `center="mean"`, targets included, to a few of the replay's batches."""
     found = [each for each in agent.modules() if isinstance(each, PixelEncoder)]
     if encoders := [each for each in found if each.center == "mean"]:
-        pixels = agent.replay.sample(agent.settings.batch_size * 4)[agent.key]
+        pixels = torch.cat([agent.replay.sample()[agent.key] for _ in range(4)])
         for encoder in encoders:
             encoder.fit(pixels)
 

@@ -174,6 +174,9 @@ def test_mrq_has_the_same_settings_on_every_task(agent, fading, task):
         # DrQ-v2's exceptions are not the other agents'.
         ("env=humanoid_run agent=rad_sac", {"agent.lr": 1e-3, "agent.feature_dim": 50}),
         ("env=ball_in_cup_catch agent=drq", {"env": "cup_catch", "action_repeat": 4}),
+        ("env=cup_catch agent=rad_ppo", {"action_repeat": 4}),
+        ("env=cup_catch agent=mrq preset=quick", {"action_repeat": 4, "agent.reward_scale": 0.5}),
+        ("env=walker_run agent=mrq preset=quick", {"action_repeat": 2, "agent.nstep": 1}),
         ("env=fish_swim", DRQV2 | {"train.frames": 3_000_000}),
     ],
 )

@@ -40,6 +40,7 @@ for name, act in {
         tiny("drqv2", "env=quadruped_walk"),
         tiny("rad_sac", "aug=translate"),
         tiny("rad_ppo"),
+        tiny("mrq"),
         tiny("drq", "env=gym:Pendulum-v1", "obs=state"),
     ],
     ids=lambda settings: settings[0],

@@ -1,7 +1,7 @@
 # @package _global_
 aug: ${by_obs:[{name:shift,pad:1}],none}
 image_size: 32
-action_repeat: ${task:rad_action_repeat,2}
+action_repeat: ${task:action_repeat,2}
 
 agent:
   lr: 6e-4
@@ -9,6 +9,7 @@ agent:
   batch_size: 64
   discount: 0.98
   reward_scale: ${per_frame:2}
+  nstep: ${task:quick_nstep,3}
   horizon: 3
   random_steps: 500
   target_every_updates: 50
