@@ -95,6 +95,9 @@ def compare(methods: Sequence[Method], frame: int | None, notes: Notes) -> Compa
                         f"A last score within {100 - NEARLY}% of the frame stands for that frame's"
                     )
                     notes.add(kind, [f"{method.name} on {run.task} ({run.curve.end:,.0f})"])
+                elif frame is None and NEARLY * run.curve.end > 100 * frames[run.task]:
+                    kind = "Scored before their end, as other runs are shorter (--frame chooses)"
+                    notes.add(kind, [f"{method.name} on {run.task}"])
             else:
                 case = f"{method.name} on {run} ({_span([run])})"
                 notes.add(f"Left out for having no result {where}", [case])
@@ -118,28 +121,31 @@ def _final_frames(methods: Sequence[Method]) -> dict[str, int]:
     for method in methods:
         for task, runs in method.by_task().items():
             if not any_finished or any(run.is_finished is not False for run in runs):
-                end = min(int(run.curve.end) for run in finished(runs))
+                end = min(int(run.curve.end) for run in finished(runs, method))
                 ends.setdefault(task, []).append(end)
     # A method that has only just started would have everything compared untrained.
     return {task: min(filter(None, frames), default=0) for task, frames in ends.items()}
 
 
-def finished(runs: Sequence[Run]) -> list[Run]:
-    """Of one method's runs of one task, those that ran their course or came as far.
+def finished(runs: Sequence[Run], method: Method) -> list[Run]:
+    """Of the method's `runs` of one task, those that ran their course or came as far.
 
-    A run folder states its budget. For other runs it is the end on which most of them agree.
+    A run folder states its budget. Otherwise it is the end that most of the method's runs share.
     """
     if ends := [run.curve.end for run in runs if run.is_finished]:
         least = min(end for end in ends if end >= np.median(ends) / 2)  # but not a brief trial's
         return [run for run in runs if run.curve.end >= least]
-    ordered = np.sort([run.curve.end for run in runs])
-    nearby = np.searchsorted(100 * ordered, NEARLY * ordered)
-    agreeing = np.searchsorted(ordered, ordered, "right") - nearby
-    agreeing[ordered < np.median(ordered) / 2] = 0  # Runs that crash early often do so together.
-    agreeing[ordered == 0] = 0
-    usual = len(runs) - 1 - agreeing[::-1].argmax()
-    least = ordered[nearby[usual]] if agreeing[usual] > 1 else _LOOSELY * ordered[-1]
-    return [run for run in runs if run.curve.end >= least]
+    own, every = (np.sort([run.curve.end for run in each]) for each in (runs, method.runs))
+    nearby = np.searchsorted(100 * every, NEARLY * own)
+    agreeing = np.searchsorted(every, own, "right") - nearby
+    agreeing[(own == 0) | (own < np.median(own) / 2)] = 0  # Runs often crash early together.
+    usual = len(own) - 1 - agreeing[::-1].argmax()
+    least = every[nearby[usual]] if agreeing[usual] > 1 else _LOOSELY * own[-1]
+    return [
+        run
+        for run in runs
+        if run.curve.end >= least or run.curve.end + run.curve.unlogged_frames >= least
+    ]
 
 
 def _span(runs: Sequence[Run]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from drqv2_torchrl.analysis.names import PIXELS, STATES, experiment_of, observed
+from drqv2_torchrl.analysis.names import PIXELS, STATES, counted_name, experiment_of, observed
 from drqv2_torchrl.analysis.notes import Notes
 from drqv2_torchrl.analysis.runs import Method, Run
 from drqv2_torchrl.config.method import as_typed
@@ -16,7 +16,7 @@ Key = TypeVar("Key", bound=Hashable)
 Part = tuple[list[str], list[Run]]
 """Some of a name's runs, with what sets them apart from the others."""
 
-_LARGEST_COUNTED_SEED = 999  # Larger ones are drawn at random, so two experiments share none.
+_CHOSEN_SEED = re.compile(r"\d{1,3}|\d+00")  # Others are drawn at random.
 
 
 def file_methods(runs: Sequence[Run], taken: set[str], notes: Notes) -> list[Method]:
@@ -47,10 +47,8 @@ def _number_the_seeds(runs: Sequence[Run], notes: Notes) -> None:
     families: dict[tuple[Path, str], list[tuple[Run, int]]] = {}
     for run in (run for run in runs if not run.seed and isinstance(run.method, Path)):
         path = Path(run.method)
-        if match := re.fullmatch(r"(?:(.*[^\d_ -])[_ -]+)?(\d+)", path.name):
-            families.setdefault((path.parent / (match[1] or ""), run.task), []).append(
-                (run, int(match[2]))
-            )
+        if counted := counted_name(path.name):
+            families.setdefault((path.parent / counted[0], run.task), []).append((run, counted[1]))
     for (method, _), members in families.items():
         numbers = sorted({number for _, number in members})
         if len(numbers) > 1 and numbers[0] <= 1 and numbers[-1] - numbers[0] < len(numbers):
@@ -101,13 +99,16 @@ def _by_settings(runs: list[Run]) -> dict[str, list[Run]]:
 def _contradict(runs: list[Run]) -> bool:
     if len({run.source for run in runs}) == 1:
         return False
-    if len({run.layout for run in runs}) > 1:
+    has_many_folders = len({experiment_of(run.source.resolve().parent) for run in runs}) > 1
+    if has_many_folders and len({run.layout for run in runs}) > 1:
         return True
     for members in _grouped(runs, lambda run: run.task).values():
-        are_counted = all(
-            r.seed.isdecimal() and int(r.seed) <= _LARGEST_COUNTED_SEED for r in members
-        )
-        if not are_counted and len({experiment_of(_place(run)) for run in members}) > 1:
+        if len({run.layout for run in members}) > 1:
+            return True
+        # Two experiments would share chosen seeds. With random ones, only the place can tell.
+        drawn = {run.seed: run for run in members if not _CHOSEN_SEED.fullmatch(run.seed)}
+        places = (Path(str(_place(run)).replace(seed, "")) for seed, run in drawn.items())
+        if len({*map(experiment_of, places)}) > 1:
             return True
         for same_seed in _grouped(members, lambda run: run.seed).values():
             ordered = sorted(same_seed, key=lambda run: run.curve.end)

@@ -27,9 +27,12 @@ _TENSORBOARD_FILE = re.compile(r"(?:run[-_])?(?P<run>.*?)-tag-(?P<tag>.*?)(?: ?\
 _TASK_KEYS = ("task_name", "task", "env_name", "env_id", "env", "name")
 # Keys of other projects' configs that name a run or say how to carry it out.
 _NOT_LEARNING = re.compile(
-    r"(^|[._/@])(seed|task|domain|env(_name|_id)?$|device|gpu|cuda|hydra|wandb|tb|tensorboard|save"
-    r"|log|eval|video|workers|dir|path|snapshot|train_(frames|steps))($|[._/@])"
+    r"(hydra|wandb|logger|logging)\..*|(.*\.)?("
+    r"seed|device|gpu(_?id)?|cuda|(task|domain|env)(_name|_id|@_global_)?|(num_)?train_(frames|steps)"
+    r"|use_(tb|tensorboard|wandb)|(wandb|save)_.*|.*_(dir|workers)|num_eval_episodes"
+    r"|(eval|log)_(every|freq|interval|episodes).*)"
 )
+_MADE_UP_NAME = re.compile(r"([a-z]{4,}|icy)-([a-z]{3,})-(\d+)")
 
 
 class OtherJSONError(NotCurvesError):
@@ -95,6 +98,9 @@ def read_foreign_folder(folder: Path, config: dict[str, Any], metric: Metric) ->
         task = f"{domain}_{task}"
     _set_task(run, task, str(_setting(config, "obs_type", "obs", "modality")))
     run.seed = str(_setting(config, "seed"))
+    budget, period = config.get("num_train_frames"), config.get("eval_every_frames", 0)
+    if isinstance(budget, int) and isinstance(period, int):  # The last frame is not evaluated.
+        run.is_finished = run.curve.nearly_reaches(budget - period)
     agent = {key: value for key, value in config.items() if key.startswith(("agent", "algo"))}
     name = _setting(agent, "agent", "algo", "algorithm", "name", "_target_")
     run.method = name.rpartition(".")[2] if name else names.experiment_of(folder.resolve().parent)
@@ -102,7 +108,7 @@ def read_foreign_folder(folder: Path, config: dict[str, Any], metric: Metric) ->
     run.foreign_config = {
         key: value
         for key, value in config.items()
-        if not _NOT_LEARNING.search(key) and value != folder.name
+        if not _NOT_LEARNING.fullmatch(key) and value != folder.name
         if not (isinstance(value, str) and names.seed_in([value]) in own_names)
     }
     overrides = _read_yaml(folder / ".hydra/overrides.yaml")
@@ -147,6 +153,10 @@ def read_csv(path: Path, metric: Metric) -> list[Run]:
     table = Table(path, has_scores, metric.name)
     if heading := metric.find(table.header):
         runs = _read_rows(table, table.header.index(heading), [True] * len(table))
+        if len(metric.candidates(table.header)) > 1:
+            runs = _remarked(
+                runs, "Of several columns that fit, one is read", f"{heading} in {path}"
+            )
     elif table.columns.keys() >= {"metric", "value"}:
         runs = _read_long_table(table, metric)
     elif table.columns.keys() >= {"clock", "value"} and "seed" not in table.columns:
@@ -167,16 +177,18 @@ def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]
     task: str | None = location.stem
     if "seed" not in columns:
         task = names.task_in(nearest)
-        is_one_run = location.stem.lower() == "eval" or names.seed_in(nearest)
+        is_one_run = "eval" in location.stem.lower() or names.seed_in(nearest)
         is_beside_eval = location.stem.lower() == "train"
         if is_beside_eval or not (is_one_run and (task or "task" in columns)):
             raise NotCurvesError(f"{table.path} has no seed column")
     roles = [role for role in ("method", "task", "seed", "observation") if role in columns]
+    if "observation" in roles and not all(map(names.observed, {*table.cells(columns[roles[-1]])})):
+        roles.pop()  # It is some other column of that name.
     for position in (score, columns["frame"], *map(columns.__getitem__, roles)):
         table.require_single(position)
 
     written = list(zip(is_wanted, *(table.cells(columns[role]) for role in roles), strict=True))
-    keys = {cells: _tidy_labels(roles, cells[1:]) if cells[0] else None for cells in set(written)}
+    keys = {row: _tidy_labels(table, roles, row[1:]) if row[0] else None for row in set(written)}
     if any(key and "" in key for key in keys.values()):
         for row, cells in enumerate(written):
             if (key := keys[cells]) and "" in key:
@@ -197,8 +209,10 @@ def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]
         yield run
 
 
-def _tidy_labels(roles: Sequence[str], cells: tuple[str, ...]) -> tuple[str, ...]:
+def _tidy_labels(table: Table, roles: Sequence[str], cells: tuple[str, ...]) -> tuple[str, ...]:
     labels = dict(zip(roles, map(tidy, cells), strict=True))
+    if "method" in labels and plain_name(table.header[table.columns["method"]]) == "expname":
+        labels["method"] = names.experiment_of(Path(labels["method"])).name or table.path.stem
     if "seed" in labels:
         labels["seed"] = re.sub(r"^(\d+)[.,]0+$", r"\1", labels["seed"])
     if "task" in labels and names.read_task(labels["task"])[1] is None:
@@ -219,9 +233,13 @@ def _read_tensorboard_export(table: Table, metric: Metric) -> Iterator[Run]:
     location = table.path.resolve()
     if match := _TENSORBOARD_FILE.fullmatch(location.stem):
         _choose(metric, [match["tag"]], table.path)
-    name = match["run"] if match else location.stem
+    elif metric.is_belied_by(location.stem):
+        raise NotCurvesError(f"{table.path} has no {metric.name}, to judge by its name")
+    table.numbers(table.columns["clock"])  # A row of totals has no time, and is then at fault.
     for _, run in runs_in(table, table.columns["value"], [()] * len(table), "last"):
-        yield _named(run, location.parent, name)
+        if not match:
+            run.remarks.append((f"Values without a tag are read as {metric.name}", str(table.path)))
+        yield _named(run, location.parent, match["run"] if match else location.stem)
 
 
 def _read_wandb_export(table: Table, metric: Metric) -> Iterator[Run]:
@@ -232,7 +250,7 @@ def _read_wandb_export(table: Table, metric: Metric) -> Iterator[Run]:
     columns = {at: match for at, match in columns.items() if match["metric"] == chosen}
     labels = [match["run"] for match in columns.values()]
     # The service makes up names such as gentle-river-12, which say nothing about the method.
-    made_up = [re.fullmatch(r"([a-z]+)-([a-z]+)-(\d+)", label) for label in labels]
+    made_up = [_MADE_UP_NAME.fullmatch(label) for label in labels]
     are_made_up = all(made_up) and all(
         2 * len({match[part] for match in made_up if match}) > len(labels) for part in (1, 2, 3)
     )
@@ -243,8 +261,15 @@ def _read_wandb_export(table: Table, metric: Metric) -> Iterator[Run]:
         if is_group and table.cells(position) != table.cells(position + 1):
             table.refuse_all("holds means of groups; export the chart with its runs ungrouped")
         for _, run in runs_in(table, position, [()] * len(table), "average"):
-            _named(run, table.path.resolve().with_suffix(""), "" if are_made_up else match["run"])
-            run.seed = match["run"] if are_made_up else run.seed
+            run.layout, location = (run.layout[0], plain_name(chosen)), table.path.resolve()
+            _named(run, location.with_suffix(""), "" if are_made_up else match["run"])
+            if are_made_up:
+                run.seed = match["run"]
+                run.remarks.append(("Runs with made-up names are one method", str(table.path)))
+            elif name := names.experiment_of(Path(match["run"].replace("/", "_"))).name:
+                run.method = (
+                    names.experiment_of(location.parent) / name
+                )  # whatever the chart's name
             yield run
 
 
@@ -252,9 +277,15 @@ def _named(run: Run, place: Path, name: str) -> Run:
     """Take the task, the seed and the method from a run's name and from where it lies."""
     nearest = [name, *_nearest_names(place)]
     _set_task(run, names.task_in(nearest), name)
-    run.seed = names.seed_in(nearest) or ""
+    run.seed = names.seed_in([name] if names.counted_name(name) else nearest) or ""
     run.method = names.experiment_of(place / name.replace("/", "_"))
     return run
+
+
+def _remarked(runs: Iterator[Run], kind: str, case: str) -> Iterator[Run]:
+    for run in runs:
+        run.remarks.append((kind, case))
+        yield run
 
 
 def _choose(metric: Metric, offered: list[str], path: Path) -> str:

@@ -21,14 +21,28 @@ _STATISTICS = {"mean", "median", "average", "avg", "iqm", "std", "sem", "min", "
 _WHOLES = {"all", "overall", "total", "aggregate", "summary", "stats"}
 _QUALIFIERS = {"normalized", "normalised", "human", "task", "tasks", "seeds", "score", "of", "over"}
 
-_SPELLED_TASKS = "|".join(t.replace("_", r"[\W_]?") for t in sorted(BENCHMARK, key=len)[::-1])
+_MORE_TASKS = (
+    "dog_(?:stand|walk|trot|run|fetch)",
+    "fish_(?:swim|upright)",
+    "point_mass_(?:easy|hard)",
+)
+_KNOWN_TASKS = "|".join([*sorted(BENCHMARK, key=len)[::-1], *_MORE_TASKS])
+_TASK_VARIANTS = "(?:_(?:backwards?|back|front|sparse|easy|hard))*"
+_SUITE_TASK = f"(?:dmc_)?(?:ball_in_)?((?:{_KNOWN_TASKS}){_TASK_VARIANTS})".replace("_", r"[\W_]?")
 _TASK_PATTERNS = (
-    re.compile(r"(?<![a-z])(?:task|env)(?:_name)?(?:@_global_)?=([^,/ ]+)"),
-    re.compile(rf"(?<![a-z])(?:dmc[\W_])?(?:ball[\W_]in[\W_])?({_SPELLED_TASKS})(?![a-z])", re.I),
-    re.compile(r"(?<![A-Za-z])(?!Dr)([A-Z][a-z][A-Za-z0-9]*-v\d+)"),  # but not DrQ-v2 or Dreamer-v3
+    re.compile(r"(?<![a-z])(?:task|env)(?:_name)?(?:@_global_)?=([^,/ ]+?)(?:_tb)?(?=[,/ ]|$)"),
+    re.compile(rf"(?<![a-z]){_SUITE_TASK}(?![a-z])", re.I),
+    # The last id in a name, as methods such as DrQ-v2 and Simba-v2 have the same form.
+    re.compile(r"(?<![A-Za-z])(?!Dr)([A-Z][a-z][A-Za-z0-9]*-v\d+)(?!.*[A-Z]\w*-v\d)"),
 )
 _SEED = re.compile(r"(?<![a-z])(?:seed|s|run|trial)[=_ -]?(\d+)(?![\d.])", re.I)
-_TIME = re.compile(r"\d{4}[-._]\d\d[-._]\d\d(?:[T_ -][\d_:.+-]+)?|^\d{6}(?=_|$)|\d{8,}")
+_DATE = r"20\d\d[-._]?(?:0[1-9]|1[0-2])[-._]?[0-3]\d(?:[T_ -][\d_:.+-]+)?"
+_TIME = re.compile(rf"(?<![^\W_])(?:{_DATE}|1[5-9]\d{{8}})(?!\d)|^\d{{6}}(?=_|$)")
+_SETTING_WORDS = {
+    *("n", "k", "h", "v", "nstep", "steps", "lr", "batch", "size", "utd", "ratio", "horizon"),
+    *("depth", "layers", "width", "repeat", "stack", "scale", "level", "version", "views"),
+}
+_QUANTITIES = {"return", "reward", "score", "success", "loss", "length", "entropy", "fps"}
 
 
 def plain_name(heading: str) -> str:
@@ -66,25 +80,36 @@ class Metric:
         return -float("inf"), float("inf")
 
     def find(self, headings: Sequence[str]) -> str | None:
-        """The heading that stands for it best. Evaluations come before training episodes."""
-        ranks = self._ranks
-        known = (heading for heading in headings if plain_name(heading) in ranks)
-        return min(known, key=lambda heading: ranks[plain_name(heading)], default=None)
+        return next(iter(self.candidates(headings)), None)
+
+    def candidates(self, headings: Sequence[str]) -> list[str]:
+        """The headings that may stand for it, best first: evaluations before training episodes."""
+        known = (heading for heading in headings if plain_name(heading) in self._ranks)
+        return sorted(known, key=lambda heading: self._ranks[plain_name(heading)])
+
+    def is_belied_by(self, name: str) -> bool:
+        """Whether a file of this name holds another quantity."""
+        own = {"return", "reward", "score"} if self.is_return else set(_words(self.name))
+        named = _QUANTITIES.intersection(_words(name))
+        return bool(named) and not named & own
 
     @functools.cached_property
     def _ranks(self) -> dict[str, int]:
         own = plain_name(self.name)
-        words = ["return", "reward", "rew", "score"] if self.is_return else [own]
-        words = ["success", "issuccess"] if self.is_success else words
-        spellings = itertools.product(
-            ("eval", "evaluation", "test", "", "charts", "rollout"),
-            ("episode", "episodic", "ep", "mean", "avg", "average", "meanepisode", ""),
-            words,
-            ("", "s", "rate", "mean", "avg"),
-        )
-        exact = [] if self.is_return or self.is_success else [own]
-        names = dict.fromkeys([*exact, *map("".join, spellings)])
-        return {name: rank for rank, name in enumerate(names)}
+        names, words = [own], [["success", "issuccess"] if self.is_success else [own]]
+        if self.is_return:
+            words = [["return", "reward", "rew"], ["score"]]  # A score is often something else.
+        if self.is_return or self.is_success:
+            names = []
+        for alike in words:
+            spellings = itertools.product(
+                ("eval", "evaluation", "", "test", "charts", "rollout"),
+                ("episode", "episodic", "ep", "mean", "avg", "average", "meanepisode", ""),
+                alike,
+                ("", "s", "rate", "mean", "avg"),
+            )
+            names += map("".join, spellings)
+        return {name: rank for rank, name in enumerate(dict.fromkeys(names))}
 
 
 def _words(text: str) -> list[str]:
@@ -131,6 +156,13 @@ def task_in(texts: Iterable[str]) -> str | None:
 def seed_in(texts: Iterable[str]) -> str | None:
     found = (_SEED.search(_without_task(text)) for text in texts)
     return next((str(int(match[1])) for match in found if match), None)
+
+
+def counted_name(name: str) -> tuple[str, int] | None:
+    """`("sac", 2)` for `sac_2`, unless the number is plainly a setting's, as in `nstep_2`."""
+    match = re.fullmatch(r"(?:(.*[^\d_ -])[_ -]+)?(\d+)", _experiment_part(name))
+    stem = (match[1] or "") if match else ""
+    return (stem, int(match[2])) if match and not _SETTING_WORDS & {*_words(stem)[-1:]} else None
 
 
 def experiment_of(path: Path) -> Path:

@@ -85,7 +85,8 @@ class Plotter:
             for task, runs in timed.by_task().items():
                 panel = panels.setdefault(task, Panel(task))
                 last_frame = self.axis.last_frame or np.inf
-                kept = [r for r in runs if r.curve.nearly_reaches(last_frame)] or finished(runs)
+                kept = [run for run in runs if run.curve.nearly_reaches(last_frame)]
+                kept = kept or finished(runs, method)
                 self.notes.add(
                     "The mean curves leave out runs that ended early",
                     (f"{method.name} on {run}" for run in runs if run not in kept),

@@ -60,11 +60,13 @@ class Reporter:
     def reaching(self, methods: Sequence[Method], goals: dict[str, float], last: float) -> Report:
         """When the median seed first scored each task's goal, by frame `last`."""
         report, rows = Report(), [["Task", "Method", "Score", "Seeds", "Frames", "Minutes"]]
-        by_method = {method.name: method.by_task() for method in methods}
-        records: dict[str, dict[str, Any]] = {name: {} for name in by_method}
+        records: dict[str, dict[str, Any]] = {method.name: {} for method in methods}
         for task, goal in sorted(goals.items()):
-            for name in (name for name in by_method if task in by_method[name]):
-                found = records[name][task] = self._reach(name, by_method[name][task], goal, last)
+            for method in methods:
+                if not (runs := [run for run in method.runs if run.task == task]):
+                    continue
+                name = method.name
+                found = records[name][task] = self._reach(method, runs, goal, last)
                 report.sheet.append({"task": task, "method": name, **found})
                 frames, minutes = found["frames"], found["minutes"]
                 rows.append(
@@ -84,8 +86,8 @@ class Reporter:
         report.blocks = [caption, TextTable(rows, text_columns=2)]
         return report
 
-    def _reach(self, name: str, runs: list[Run], goal: float, last: float) -> dict[str, Any]:
-        firsts, complete = [], finished(runs)
+    def _reach(self, method: Method, runs: list[Run], goal: float, last: float) -> dict[str, Any]:
+        firsts, complete = [], finished(runs, method)
         for run in runs:
             curve = run.curve
             hits = np.flatnonzero((curve.scores >= goal) & (curve.frames <= last))
@@ -95,7 +97,7 @@ class Reporter:
             )
             if not len(hits) and (run not in complete or run.is_finished is False):
                 kind = "Unfinished runs that count as not reaching the score"
-                self.notes.add(kind, [f"{name} on {run}"])
+                self.notes.add(kind, [f"{method.name} on {run}"])
         frames, minutes = (float(m) if np.isfinite(m) else None for m in np.median(firsts, axis=0))
         reached = sum(math.isfinite(frame) for frame, _ in firsts)
         counts = {"score": goal, "runs": len(runs), "reached": reached}

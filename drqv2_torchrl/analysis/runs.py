@@ -37,6 +37,12 @@ class Curve:
     def nearly_reaches(self, frame: float) -> bool:
         return 100 * self.end >= NEARLY * frame
 
+    @property
+    def unlogged_frames(self) -> float:
+        """How far a run may have gone past its end, if its points are episodes of any length."""
+        gaps = np.diff(self.frames[-6:])
+        return 2 * float(gaps.max()) if len(gaps) == 5 and len(set(gaps)) > 3 else 0.0
+
     def covers(self, frame: float) -> bool:
         return bool(self.frames[0] <= frame) and self.nearly_reaches(frame)
 
@@ -72,10 +78,11 @@ class Run:
     """A kind and a case for each note that is due if the run is used."""
     foreign_config: dict[str, Any] | None = None
     """The learning settings in another project's run folder."""
+    is_finished: bool | None = None
+    """Known where a config states the budget."""
     # Only this package's run folders have the rest.
     config: dict[str, Any] | None = None
     run_id: str | None = None
-    is_finished: bool | None = None
 
     def __str__(self) -> str:
         return f"{self.task} seed {self.seed}"

@@ -52,7 +52,8 @@ def load_methods(
 
 def _name_the_task(runs: list[Run], task: str, paths: Sequence[Path], notes: Notes) -> None:
     """A logger's export that is named on the command line is of the one task asked for."""
-    for run in (run for run in runs if run.task == UNNAMED_TASK and run.source in paths):
+    with_tasks = {run.source for run in runs if run.task != UNNAMED_TASK}
+    for run in (run for run in runs if run.source in paths and run.source not in with_tasks):
         run.task = names.read_task(task)[0]
         notes.add(f"Taken to be runs of {run.task}", [run.source])
 
@@ -81,7 +82,7 @@ def _real_runs(runs: list[Run], asked: list[str], notes: Notes) -> list[Run]:
     if named := [run for run in runs if run.task != UNNAMED_TASK]:
         unnamed = [run for run in runs if run.task == UNNAMED_TASK]
         kind = "Left out for want of a task; put it into the name of the file or of its runs"
-        notes.add(kind, (run.source for run in unnamed if not run.fault))
+        notes.add(kind, (f"{Path(r.method).name} in {r.source}" for r in unnamed if not r.fault))
         runs = named + [run for run in unnamed if run.fault]
     return runs
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from drqv2_torchrl.analysis.names import plain_name
+from drqv2_torchrl.analysis.notes import listing
 from drqv2_torchrl.analysis.runs import Floats
 from drqv2_torchrl.errors import UserError
 
@@ -21,12 +22,12 @@ STEP_NAMES = ("step", "steps", "timestep", "timesteps", "totalsteps", "globalste
 # Compared without case, spaces or punctuation. The first name present wins.
 COLUMN_NAMES = {
     "frame": (
-        *("frame", "frames", "evalframe", "envframes", "totalframes", "envstep", "envsteps"),
-        *("environmentstep", "environmentsteps", "totalenvsteps", "totaltimesteps", *STEP_NAMES),
+        *("frame", "frames", "envframes", "envstep", "envsteps", "evalframe", "totalframes"),
+        *(*STEP_NAMES, "environmentstep", "environmentsteps", "totalenvsteps", "totaltimesteps"),
     ),
     "seed": ("seed", "randomseed", "run", "runid", "trial"),
     "task": ("task", "taskname", "env", "envname", "envid", "environment"),
-    "method": ("method", "agent", "algorithm", "algo", "expname", "experiment"),
+    "method": ("method", "agent", "algorithm", "algo", "expname"),
     "observation": ("obs", "obstype", "observation", "modality"),
     "episode": ("episode", "evalepisode"),
     "hours": ("hour", "hours"),
@@ -169,7 +170,7 @@ class Table:
                 if "frame" in _roles(header := tuple(map(tidy, record))):
                     if has_scores(header):
                         return delimiter, number, header
-                    lack = f"has no {wanted} column"
+                    lack = f"has no {wanted} column (it has {listing(filter(None, header), 8)})"
         raise NotCurvesError(f"{self.path} {lack}")
 
     def _read_rows(self, header_number: int, growing: bool) -> None:

@@ -44,6 +44,21 @@ def test_a_forks_settings_keep_its_experiments_apart(tmp_path, fork, iqms):
     assert iqms(tmp_path, "--tasks", "cup_catch") == {"Agent lr=3": (300, 1)}
 
 
+@pytest.mark.parametrize("key", ["log_std_min", "task_aug", "num_seed_frames", "encoder_path"])
+def test_a_forks_setting_is_not_mistaken_for_logging(tmp_path, fork, iqms, key):
+    for value in (1, 2):
+        fork(str(value), 100, {"task": "walker_walk", "seed": value, key: value})
+    assert len(iqms(tmp_path)) == 2
+
+
+def test_a_forks_unfinished_runs_do_not_move_the_frame(tmp_path, fork, write, report):
+    for seed in (1, 2, 3):
+        budget = {"num_train_frames": 30_000, "eval_every_frames": 10_000}
+        fork(str(seed), 100, {"task": "walker_walk", "seed": seed} | budget)
+    write("1/eval.csv", FORK_LOG.format(100) + "20.0,900,20000,10000.0,1200\n")
+    assert report(tmp_path)["Agent"]["iqm"] == 900
+
+
 def test_two_forks_with_one_config_stay_apart(tmp_path, fork, iqms):
     for name, score in (("ours", 100), ("theirs", 200)):
         fork(f"{name}/exp/0", score, {"task": "walker_walk", "seed": 1})
@@ -88,6 +103,9 @@ def wandb(*names, spread=0):
         (["sac_1", "sac_2"], {"sac": (150, 2)}),
         (["sac", "sac"], {"sac": (150, 2)}),
         (["nstep_1", "nstep_3"], {"nstep_1": (100, 1), "nstep_3": (200, 1)}),
+        (["nstep_1", "nstep_2"], {"nstep_1": (100, 1), "nstep_2": (200, 1)}),
+        (["b10000000", "b50000000"], {"b10000000": (100, 1), "b50000000": (200, 1)}),
+        (["sac-plain-1", "drq-aug-2"], {"sac-plain-1": (100, 1), "drq-aug-2": (200, 1)}),
         (["drq-old-1", "drq-new-2"], {"drq-old-1": (100, 1), "drq-new-2": (200, 1)}),
         (["Hopper-v4__sac__1__1700000001", "Hopper-v4__sac__2__1700000009"], {"sac": (150, 2)}),
         (["DrQ-v2 cup-catch s1", "DrQ-v2 cheetah-run s1"], {"DrQ-v2": (150, 2)}),
@@ -95,6 +113,38 @@ def wandb(*names, spread=0):
 )
 def test_a_wandb_export_is_grouped_by_its_runs_names(write, iqms, names, expected):
     assert iqms(write("export.csv", wandb(*names))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("sac_cheetah-run-backwards_s1", "cheetah_run_backwards"),
+        ("sac_dog_run_s1", "dog_run"),
+        ("Simba-v2-Hopper-v4-seed1", "hopper_v4"),
+        ("120000_seed=1,task=walker_walk_tb", "walker_walk"),
+    ],
+)
+def test_the_task_in_a_runs_name(write, report, name, task):
+    [record] = report(write("export.csv", wandb(name))).values()
+    assert list(record["tasks"]) == [task]
+
+
+def test_one_export_for_each_task_is_one_method(tmp_path, write, iqms):
+    write("first chart.csv", wandb("sac_cup_catch_s1"))
+    write("second chart.csv", wandb("sac_cheetah_run_s1"))
+    assert iqms(tmp_path) == {"sac": (100, 2)}
+
+
+@pytest.mark.parametrize("column", ["test_score", "total_timesteps", "obs", "experiment"])
+def test_a_further_column_changes_nothing(write, iqms, column):
+    rows = "1,0,0,7\n1,10,100,8\n2,0,0,9\n2,10,300,\n"
+    assert iqms(write("A/cup_catch.csv", f"seed,step,return,{column}\n{rows}")) == {"A": (200, 2)}
+
+
+def test_a_renamed_tensorboard_export_of_a_loss_is_no_return(write, refusal, iqms):
+    path = write("critic_loss.csv", "Wall time,Step,Value\n1,10,3\n")
+    assert "to judge by its name" in refusal(path)
+    assert iqms(path, "--metric", "loss") == {"critic_loss": (3, 1)}
 
 
 def test_a_wandb_groups_mean_is_not_taken_for_a_run(write, refusal):

@@ -40,9 +40,10 @@ def one_run(seed, score, task="cheetah_run", **options):
         ),
         ({"a.csv": one_run(1, 900), "b.csv": one_run(1, 300, "cup_catch")}, {"wm": (600, 2)}),
         ({"a.csv": one_run(1, 900), "more.csv": one_run(2, 300)}, {"wm": (600, 2)}),
+        ({"a.csv": one_run(1000, 900), "b.csv": one_run(2000, 300)}, {"wm": (600, 2)}),
+        ({"a4821.csv": one_run(4821, 900), "a9031.csv": one_run(9031, 300)}, {"wm": (600, 2)}),
         ({"a.csv": one_run(1, 900), "copy.csv": one_run(1, 900)}, {"wm": (900, 1)}),
     ],
-    ids=["observation", "seed", "random seeds", "program", "folders", "tasks", "seeds", "copy"],
 )
 def test_files_that_share_a_name_are_pooled_only_if_they_can_be_one(
     tmp_path, write, iqms, files, expected
@@ -113,6 +114,18 @@ def test_in_a_file_the_finished_runs_are_those_that_agree(make_curves, report, e
     curves = {("A", "cup_catch", seed): {0: 0, end: end} for seed, end in enumerate(ends)}
     record = report(make_curves(curves))["A"]
     assert (record["frame"], record["runs"]) == (frame, runs)
+
+
+def test_a_methods_other_tasks_show_where_its_runs_end(make_curves, report):
+    ends = {"cup_catch": [1000, 600, 600], "cheetah_run": [1000, 1000]}
+    curves = {("A", t, seed): {0: 0, end: 1} for t in ends for seed, end in enumerate(ends[t])}
+    assert report(make_curves(curves))["A"]["frame"] == 1000
+
+
+def test_a_run_whose_last_episode_is_long_has_finished(make_curves, report):
+    curves = {("A", "pong", seed): {0: 0, 1000: 1} for seed in (1, 2)}
+    curves["A", "pong", 3] = dict.fromkeys([100, 150, 260, 400, 590, 850], 9)
+    assert report(make_curves(curves))["A"]["runs"] == 3
 
 
 def test_a_last_score_within_two_percent_stands_for_the_frame(make_curves, report):
