@@ -24,7 +24,7 @@ from drqv2_torchrl.keys import ACTION, DISCOUNT, PIXELS, REWARD
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-Centering = bool | Literal["mean"]
+Centering = Literal[True, False, "mean"] | bool  # An error names the first; the second takes "no".
 
 CHANNELS, KERNEL = 32, 3
 LEAST_UNIT = 8  # grey levels, for a scene in which nothing has moved yet
@@ -95,8 +95,9 @@ class PixelEncoder(nn.Module):
             inputs, sides = channels, [(side - KERNEL) // stride + 1 for side in sides]
         if min(sides) < 1:
             raise ValueError(f"{shape[1]}×{shape[2]} images are too small for strides {strides}")
-        self.out_features, self.center, self.elu = channels * math.prod(sides), center, elu
-        if center == "mean":
+        self.out_features, self.elu = channels * math.prod(sides), elu
+        self.needs_fitting = center == "mean"
+        if self.needs_fitting:
             self.register_buffer("offset", channels_last(torch.full((1, *shape), 127.5)))
             self.register_buffer("unit", torch.tensor(255.0))
         else:
@@ -116,15 +117,6 @@ def pixel_encoder(agent: Agent, strides: Sequence[int], **options: Any) -> Pixel
         return PixelEncoder(agent.seen_shape, strides, **options)
     except ValueError as error:
         raise UserError(f"image_size={agent.config.image_size}: {error}") from None
-
-
-def fit_encoders(agent: OffPolicyAgent) -> None:
-    """Those with `center="mean"`, targets included, to a few of the replay's batches."""
-    found = [each for each in agent.modules() if isinstance(each, PixelEncoder)]
-    if encoders := [each for each in found if each.center == "mean"]:
-        pixels = torch.cat([agent.replay.sample()[agent.key] for _ in range(4)])
-        for encoder in encoders:
-            encoder.fit(pixels)
 
 
 class Trunk(nn.Module):
@@ -360,9 +352,6 @@ class ActorCritic(OffPolicyAgent, PixelNetworks):
         critic_weights = [*self.encoder.parameters(), *self.critic.parameters()]
         self.critic_optimiser = adam(critic_weights, self.settings.lr)
         self.actor_optimiser = adam(self.actor.parameters(), self.settings.lr)
-
-    def before_learning(self) -> None:
-        fit_encoders(self)
 
     def update(self, batch: TensorDictBase) -> Any:
         entries, features = self.loss.qvalue_loss(batch)

@@ -19,7 +19,6 @@ from drqv2_torchrl.agents.base import Entries, adam
 from drqv2_torchrl.agents.drqv2 import (
     Centering,
     Noise,
-    fit_encoders,
     frozen_copy,
     held_fixed,
     pixel_encoder,
@@ -169,11 +168,12 @@ def two_hot_cross_entropy(logits: Tensor, rewards: Tensor, bins: Tensor) -> Tens
     return -log_probs.gather(-1, lower).lerp(log_probs.gather(-1, lower + 1), upper_share)
 
 
-def info_nce(predicted: Tensor, targets: Tensor) -> Tensor:
+def info_nce(predicted: Tensor, targets: Tensor, played: Tensor) -> Tensor:
     """Each of `[time, B, features]` predictions must pick its own target from those of its time."""
     with full_precision(predicted):
         cosines = F.normalize(predicted, dim=-1) @ F.normalize(targets, dim=-1).mT
-    return -(cosines / CONTRASTIVE_TEMPERATURE).log_softmax(-1).diagonal(0, -2, -1)[..., None]
+    logits = (cosines / CONTRASTIVE_TEMPERATURE).where(played.mT, -1e4)
+    return -logits.log_softmax(-1).diagonal(0, -2, -1)[..., None]
 
 
 class MRQLoss(LossModule):
@@ -233,7 +233,7 @@ class MRQLoss(LossModule):
             "reward": two_hot_cross_entropy(logits, rewards, self.bins),
         }
         if weights.contrastive:
-            errors["contrastive"] = info_nce(latents, targets)
+            errors["contrastive"] = info_nce(latents, targets, played)
         if weights.termination:
             errors["termination"] = self.has_terminated * (ends - terminated.float()).square()
         return {
@@ -276,7 +276,7 @@ class MRQLoss(LossModule):
 
     @torch.no_grad()
     def update_targets(self, reward_unit: Tensor | None = None) -> None:
-        """Overwrite every target. With a unit that is not zero, the critic goes on in that one."""
+        """Overwrite every target. The critic goes on in `reward_unit`, unless that vanishes."""
         for name in ("encoder", "model", "actor", "critic"):
             getattr(self, f"target_{name}").load_state_dict(getattr(self, name).state_dict())
         self.target_reward_unit.copy_(self.reward_unit)
@@ -303,6 +303,7 @@ class MRQ(OffPolicyAgent):
 
     @property
     def horizon(self) -> int:
+        """Of the replay's windows, which must hold the model's steps and the critic's."""
         return max(self.settings.horizon, self.settings.nstep)
 
     def make_encoder(self) -> nn.Module:
@@ -355,9 +356,6 @@ class MRQ(OffPolicyAgent):
         super().store(transitions)
         if self.settings.weights.termination and transitions.get(TERMINATED).any():
             self.loss.has_terminated.fill_(1)
-
-    def before_learning(self) -> None:
-        fit_encoders(self)
 
     def learn(self) -> None:
         settings, storage = self.settings, self.replay.storage

@@ -81,9 +81,6 @@ class OffPolicyAgent(Agent):
     def update(self, batch: TensorDictBase) -> Any:
         """Learn from one augmented batch. On a GPU this is captured once, and then replayed."""
 
-    def before_learning(self) -> None:
-        """Called once, when the first update is due."""
-
     def learn(self) -> None:
         """Called when an update is due. Unlike `update`, it is ordinary Python and may branch."""
         self.launch(self.update)
@@ -114,7 +111,7 @@ class OffPolicyAgent(Agent):
         for due in range(max(step, self._seed_steps), step + self.config.train.num_envs):
             if due % self.settings.update_every_steps == 0 and len(self.replay):
                 if not self.updates:
-                    self.before_learning()
+                    self._fit_encoders()
                 self.learn()
                 self.updates += 1
 
@@ -151,9 +148,15 @@ class OffPolicyAgent(Agent):
         self._launchers: dict[Any, Callable[[], None]] = {}
 
         storage = self._make_storage(workplace)
+        sampler = self.make_sampler(storage)
+        if isinstance(sampler, PriorityWindowSampler) != self.prioritised:
+            raise UserError(
+                f"{type(self).__name__} has prioritised = {self.prioritised}, "
+                f"which does not fit its {type(sampler).__name__}"
+            )
         self.replay = make_replay_buffer(
             storage,
-            self.make_sampler(storage),
+            sampler,
             transform=self._make_transform(storage, self.views),
             batch_size=settings.batch_size,
         )
@@ -178,6 +181,13 @@ class OffPolicyAgent(Agent):
         self.replay.writer.load_state_dict(saved["writer"])
         self.replay.sampler.load_state_dict(saved["sampler"])
 
+    def _fit_encoders(self) -> None:
+        """Those that standardise their input, targets included, all to the same few batches."""
+        if encoders := [each for each in self.modules() if getattr(each, "needs_fitting", False)]:
+            observations = torch.cat([self.replay.sample()[self.key] for _ in range(4)])
+            for encoder in encoders:
+                encoder.fit(observations)  # type: ignore[operator]
+
     def _make_launcher(
         self, update: Callable[[TensorDictBase], Any], buffer: TensorDictReplayBuffer
     ) -> Callable[[], None]:
@@ -193,6 +203,8 @@ class OffPolicyAgent(Agent):
         def sample_and_update() -> None:
             with self.stopwatch("sample"), cpu_threads(threads):
                 batch = buffer.sample()
+            if buffer is self.sequences and not is_on_device:
+                self.compute.wait()  # In a burst, pinned batches would otherwise pile up.
             index = batch.pop("index").reshape(len(batch), -1)[:, 0]
             if (priorities := update(batch)) is not None:
                 if not (self.prioritised and isinstance(priorities, Tensor)):

@@ -129,7 +129,7 @@ class FadingWindowSampler(PriorityWindowSampler):
     """Draws in proportion to priority × max(`floor`, `fading` ^ the windows written since).
 
     That weight is `floor` × priority, which the tree holds, plus an excess that only the newest
-    windows have. So the work does not grow with the storage, and no weight is ever rewritten.
+    windows have. So the work grows only until the storage holds those, and no weight is rewritten.
     """
 
     def __init__(self, storage: WindowStorage, fading: float, floor: float) -> None:

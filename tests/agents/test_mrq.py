@@ -17,7 +17,9 @@ from agent_cases import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drqv2_torchrl.agents.mrq import reward_bins, two_hot_cross_entropy
+from drqv2_torchrl.agents.mrq import MRQ, reward_bins, two_hot_cross_entropy
+from drqv2_torchrl.errors import UserError
+from drqv2_torchrl.replay import UniformWindowSampler
 from tests.reference.mrq import DR_Q, MR_Q, PlainMRQ
 
 BLOCK = 3
@@ -122,3 +124,11 @@ def test_the_agent_writes_priorities_and_prefers_new_windows():
     newest = agent.replay.storage[-10:]["action"]
     drawn = torch.cat([agent.sequences.sample()["action"][:, 0] for _ in range(25)])
     assert (drawn[:, None] == newest).all(-1).any(-1).float().mean() > 0.85
+
+
+def test_a_sampler_without_priorities_is_refused():
+    with (
+        mock.patch.object(MRQ, "make_sampler", lambda *_: UniformWindowSampler()),
+        pytest.raises(UserError, match="does not fit its UniformWindowSampler"),
+    ):
+        prepared("agent=mrq", "obs=state")

@@ -112,6 +112,7 @@ def test_the_augmentation_and_each_loss_trace_as_one_graph(name, count, monkeypa
         ("agent=drqv2", torch.float32),
         ("agent=drqv2", torch.bfloat16),
         ("agent=drq", torch.float32),
+        (MRQ[0], torch.bfloat16),
         *((name, torch.float32) for name in (*PIXELS_ONLY, *MRQ)),
         ("agent._target_=own_methods.Replaying", torch.float32),
         ("agent=rad_sac obs=state", torch.float32),

@@ -127,10 +127,11 @@ class PlainMRQ:
             losses = F.mse_loss(z, y, reduction="none").mean(1)
             losses += 0.1 * F.cross_entropy(logits, two_hot(rewards[:, k]), reduction="none")
             if self.settings["contrast"]:
-                cosines = (z / z.norm(dim=1, keepdim=True)) @ (y / y.norm(dim=1, keepdim=True)).T
-                own = torch.arange(len(z), device=z.device)
-                picking = F.cross_entropy(cosines / 0.1, own, reduction="none")
-                losses += self.settings["contrast"] * picking
+                live = played[:, k, 0]
+                cosines = F.normalize(z[live]) @ F.normalize(y[live]).T
+                own = torch.arange(len(cosines), device=z.device)
+                picking = F.cross_entropy(cosines / 0.1, own, reduction="sum")
+                total = total + self.settings["contrast"] * picking / len(z)
             if any_terminal:
                 losses += self.settings["termination"] * (end - terminated[:, k, 0].float()) ** 2
             total = total + losses[played[:, k, 0]].sum() / len(z)

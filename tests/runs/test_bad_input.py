@@ -58,6 +58,7 @@ def finished(finished_original, tmp_path):
         ("agent=rad_ppo agent.nstep=1", "agent.nstep is a setting of another agent"),
         ("agent=drq agent.noise.steps=5", "agent.noise.steps is a setting of another agent"),
         ("agent.base=td3", "agent.base=td3: expected ddpg or sac"),
+        ("agent.center_pixels=median", "'mean'"),
         ("agent=curl obs=state", "needs obs=pixels"),
         ("agent=sac_ae obs=state", "needs obs=pixels"),
         ("agent.name=rad_sac", "choose the agent with agent=rad_sac"),

@@ -8,7 +8,7 @@ agent:
   model_lr: 1e-3
   batch_size: 64
   discount: 0.98
-  reward_scale: ${per_frame:2}
+  reward_scale: ${per_frame:2} # 2 / action_repeat
   nstep: ${task:quick_nstep,3}
   horizon: 3
   random_steps: 500
