@@ -3,7 +3,7 @@ defaults:
 
 app_name: drqv2
 template: |-
-  Train DrQ-v2, DrQ or RAD on the DeepMind Control Suite. Settings are key=value.
+  Train DrQ-v2, MR.Q, DrQ or RAD on the DeepMind Control Suite. Settings are key=value.
 
     drqv2 env=cartpole_balance preset=quick    learn on a laptop in minutes
     drqv2 env=cheetah_run agent=rad_sac        or drqv2, mrq, drq, rad_ppo, curl, sac_ae

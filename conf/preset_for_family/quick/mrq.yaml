@@ -16,7 +16,7 @@ agent:
   saturation_penalty: 0.01
   conv_strides: [2, 2]
   conv_channels: 16
-  center_pixels: mean
+  center_pixels: mean # Without it, a small body on a still background gets one code for all poses.
   feature_dim: 128
   action_feature_dim: 64
   model_hidden_dim: 192
