@@ -17,6 +17,7 @@ from drqv2_torchrl.analysis.runs import Floats
 from drqv2_torchrl.errors import UserError
 
 Row = tuple[str, ...]  # not a list, which the garbage collector would keep revisiting
+HeaderTest = Callable[[Row], object]
 
 STEP_NAMES = ("step", "steps", "timestep", "timesteps", "totalsteps", "globalstep")
 # Compared without case, spaces or punctuation. The first name present wins.
@@ -73,7 +74,7 @@ class Table:
     """
 
     def __init__(
-        self, path: Path, has_scores: Callable[[Row], object], wanted: str, growing: bool = False
+        self, path: Path, has_scores: HeaderTest, wanted: str, growing: bool = False
     ) -> None:
         self.path, self.faults = path, dict[int, str]()
         self._text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
@@ -81,7 +82,7 @@ class Table:
         try:
             self.delimiter, first_record, self.header = self._find_header(has_scores, wanted)
             self.columns = _roles(self.header)
-            self._read_rows(first_record, growing)
+            self._read_rows(first_record, has_scores, growing)
         except csv.Error as error:
             raise NotCurvesError(f"{path} is not valid CSV ({error})") from None
 
@@ -160,9 +161,7 @@ class Table:
         reader = self._reader(self.delimiter)
         return [reader.line_num for _ in reader]  # type: ignore[attr-defined]
 
-    def _find_header(
-        self, has_scores: Callable[[Row], object], wanted: str
-    ) -> tuple[str, int, Row]:
+    def _find_header(self, has_scores: HeaderTest, wanted: str) -> tuple[str, int, Row]:
         lack = "has no frame or step column" if self._is_utf8 else "is not UTF-8 text"
         for delimiter in DELIMITERS:
             records = itertools.islice(self._reader(delimiter), MOST_LINES_ABOVE_HEADER)
@@ -173,11 +172,12 @@ class Table:
                     lack = f"has no {wanted} column (it has {listing(filter(None, header), 8)})"
         raise NotCurvesError(f"{self.path} {lack}")
 
-    def _read_rows(self, header_number: int, growing: bool) -> None:
+    def _read_rows(self, header_number: int, has_scores: HeaderTest, growing: bool) -> None:
         records, width = list(map(tuple, self._reader(self.delimiter))), len(self.header)
         if growing and not self._text.endswith("\n") and len(records) > header_number + 1:
-            ends_in_time = width - 1 in (self.columns.get("seconds"), self.columns.get("hours"))
-            del records[len(records) - (len(records[-1]) < width or not ends_in_time) :]
+            ends_in_result = has_scores(self.header[-1:]) or self.columns["frame"] == width - 1
+            if ends_in_result or len(records[-1]) < width:
+                records.pop()
         header = records[header_number]  # Files that were joined end to end repeat it.
         self._record_numbers = [
             number

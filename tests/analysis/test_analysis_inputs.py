@@ -126,6 +126,12 @@ def test_runs_still_training_are_read(tmp_path, make_run, report, unfinished):
     assert "header_only" in waiting and "no_log" in waiting
 
 
+def test_a_log_saved_without_its_last_line_break_is_whole(make_run, iqms):
+    run = make_run("a", [])
+    (run / "eval.csv").write_text("frame,episode_return,episodes\n0,1,10\n1000,20,10")
+    assert iqms(run) == {"drqv2": (20, 1)}
+
+
 def test_a_path_without_curves_is_refused(tmp_path, refusal):
     assert "no learning curves found" in refusal(tmp_path)
     assert "does not exist" in refusal(tmp_path / "typo")
