@@ -104,12 +104,11 @@ def read_foreign_folder(folder: Path, config: dict[str, Any], metric: Metric) ->
     agent = {key: value for key, value in config.items() if key.startswith(("agent", "algo"))}
     name = _setting(agent, "agent", "algo", "algorithm", "name", "_target_")
     run.method = name.rpartition(".")[2] if name else names.experiment_of(folder.resolve().parent)
-    own_names = (run.seed, folder.name)
     run.foreign_config = {
         key: value
         for key, value in config.items()
         if not _NOT_LEARNING.fullmatch(key) and value != folder.name
-        if not (isinstance(value, str) and names.seed_in([value]) in own_names)
+        if not (isinstance(value, str) and names.seed_in([value]) == run.seed)
     }
     overrides = _read_yaml(folder / ".hydra/overrides.yaml")
     typed = (str(each).lstrip("+") for each in (overrides if isinstance(overrides, list) else ()))
@@ -120,15 +119,17 @@ def read_foreign_folder(folder: Path, config: dict[str, Any], metric: Metric) ->
 
 
 def _read_logs(folder: Path, metric: Metric) -> Run | None:
-    """A metric that evaluations lack, such as a loss, comes from the training log."""
-    paths = RunPaths(folder)
+    """A metric such as a loss comes from the training log. A return or a success never does."""
+    paths, run = RunPaths(folder), None
+    may_be_trainings = metric.best is None and paths.table("train").is_file()
     try:
         run = read_log(paths.table("eval"), metric)
-    except NotCurvesError:
-        if metric.is_return or not paths.table("train").is_file():
+    except NotCurvesError as error:
+        if metric.is_return:  # Every run logs that, so this log is damaged.
+            run = Run("", "", UNREAD, folder, fault=str(error))
+        elif not may_be_trainings:
             raise
-        run = None
-    if run is None and not (metric.is_return or metric.is_success):
+    if run is None and may_be_trainings:
         run = read_log(paths.table("train"), metric)
     if run is not None:
         run.source = folder
@@ -212,7 +213,8 @@ def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]
 def _tidy_labels(table: Table, roles: Sequence[str], cells: tuple[str, ...]) -> tuple[str, ...]:
     labels = dict(zip(roles, map(tidy, cells), strict=True))
     if "method" in labels and plain_name(table.header[table.columns["method"]]) == "expname":
-        labels["method"] = names.experiment_of(Path(labels["method"])).name or table.path.stem
+        parts = names.experiment_of(Path(labels["method"])).parts
+        labels["method"] = "/".join(parts) or table.path.stem
     if "seed" in labels:
         labels["seed"] = re.sub(r"^(\d+)[.,]0+$", r"\1", labels["seed"])
     if "task" in labels and names.read_task(labels["task"])[1] is None:
@@ -267,9 +269,7 @@ def _read_wandb_export(table: Table, metric: Metric) -> Iterator[Run]:
                 run.seed = match["run"]
                 run.remarks.append(("Runs with made-up names are one method", str(table.path)))
             elif name := names.experiment_of(Path(match["run"].replace("/", "_"))).name:
-                run.method = (
-                    names.experiment_of(location.parent) / name
-                )  # whatever the chart's name
+                run.method = names.experiment_of(location.parent) / name
             yield run
 
 

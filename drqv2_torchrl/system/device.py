@@ -1,7 +1,6 @@
 """The training device, the number format it computes in, and why a GPU may be unusable."""
 
 import ctypes
-import functools
 import os
 import platform
 import re
@@ -28,7 +27,7 @@ class Compute:
     device: torch.device
     dtype: torch.dtype = torch.float32
 
-    @functools.cached_property
+    @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 

@@ -132,6 +132,13 @@ def test_a_log_saved_without_its_last_line_break_is_whole(make_run, iqms):
     assert iqms(run) == {"drqv2": (20, 1)}
 
 
+def test_a_run_with_a_damaged_log_is_not_passed_over(tmp_path, make_run, refusal, iqms):
+    make_run("a", [0, 1])
+    (make_run("b", [], env="cup_catch") / "eval.csv").write_text("junk\n0,1\n")
+    assert "eval.csv has no frame" in refusal(tmp_path)
+    assert iqms(tmp_path, "--tasks", "cheetah_run") == {"drqv2": (1, 1)}
+
+
 def test_a_path_without_curves_is_refused(tmp_path, refusal):
     assert "no learning curves found" in refusal(tmp_path)
     assert "does not exist" in refusal(tmp_path / "typo")
