@@ -159,6 +159,10 @@ class Sample(NamedTuple):
     log_prob: Any = None
 
 
+def with_noise(action: Tensor, std: Tensor) -> Tensor:
+    return (action + std * torch.randn_like(action)).clamp(-1, 1)
+
+
 class NoisyActor(nn.Module):
     """A deterministic policy, plus Gaussian noise whose `std` the caller schedules."""
 
@@ -177,8 +181,7 @@ class NoisyActor(nn.Module):
         return self.head(self.trunk(features)).tanh()
 
     def explore(self, features: Tensor) -> Tensor:
-        mean = self(features)
-        return (mean + self.std * torch.randn_like(mean)).clamp(-1, 1)
+        return with_noise(self(features), self.std)
 
     def sample(self, features: Tensor) -> Sample:
         """An action for the losses: clipped noise, and a gradient straight through the clamp."""

@@ -23,6 +23,7 @@ from drqv2_torchrl.agents.drqv2 import (
     held_fixed,
     pixel_encoder,
     saturated_share,
+    with_noise,
 )
 from drqv2_torchrl.agents.kernels import Float32Linear, full_precision
 from drqv2_torchrl.agents.off_policy import OffPolicyAgent
@@ -147,8 +148,7 @@ class LatentActor(nn.Module):
         return self.pre_tanh(latent).tanh()
 
     def explore(self, latent: Tensor) -> Tensor:
-        mean = self(latent)
-        return (mean + self.std * torch.randn_like(mean)).clamp(-1, 1)
+        return with_noise(self(latent), self.std)
 
 
 # The loss.

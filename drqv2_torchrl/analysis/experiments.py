@@ -3,16 +3,14 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from drqv2_torchrl.analysis.names import PIXELS, STATES, counted_name, experiment_of, observed
 from drqv2_torchrl.analysis.notes import Notes
-from drqv2_torchrl.analysis.runs import Method, Run
+from drqv2_torchrl.analysis.runs import Method, Run, grouped
 from drqv2_torchrl.config.method import as_typed
 
-Key = TypeVar("Key", bound=Hashable)
 Part = tuple[list[str], list[Run]]
 """Some of a name's runs, with what sets them apart from the others."""
 
@@ -22,10 +20,10 @@ _CHOSEN_SEED = re.compile(r"\d{1,3}|\d+00")  # Others are drawn at random.
 def file_methods(runs: Sequence[Run], taken: set[str], notes: Notes) -> list[Method]:
     _number_the_seeds(runs, notes)
     _read_observations(runs)
-    grouped = _grouped(runs, lambda run: run.method)
-    short = {key: key.name if isinstance(key, Path) else key for key in grouped}
+    by_name = grouped(runs, lambda run: run.method)
+    short = {key: key.name if isinstance(key, Path) else key for key in by_name}
     uses, methods = Counter(short.values()), []
-    for key, members in grouped.items():
+    for key, members in by_name.items():
         name = short[key] if uses[short[key]] == 1 else str(key)
         name = f"{name} (curve file)" if name in taken else name
         parts = list(_experiments(members))
@@ -33,13 +31,6 @@ def file_methods(runs: Sequence[Run], taken: set[str], notes: Notes) -> list[Met
             label = f"{name} ({', '.join(labels)})" if labels else name
             methods.append(Method(label, part, shared_name=name if len(parts) > 1 else None))
     return methods
-
-
-def _grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
-    groups: dict[Key, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(key(run), []).append(run)
-    return groups
 
 
 def _number_the_seeds(runs: Sequence[Run], notes: Notes) -> None:
@@ -61,7 +52,7 @@ def _number_the_seeds(runs: Sequence[Run], notes: Notes) -> None:
 
 def _read_observations(runs: Sequence[Run]) -> None:
     """Where a method's file marks some tasks as visual, its others are from states."""
-    for (source, _), members in _grouped(runs, lambda run: (run.source, run.method)).items():
+    for (source, _), members in grouped(runs, lambda run: (run.source, run.method)).items():
         marked = {run.observes for run in members} - {None}
         location = source.resolve()
         rest = {PIXELS: STATES, STATES: PIXELS}[str(*marked)] if len(marked) == 1 else None
@@ -74,7 +65,7 @@ def _experiments(runs: list[Run]) -> Iterator[Part]:
     """Split by the first thing that differs, for as long as the runs cannot be one experiment."""
     groups = _by_settings(runs)
     if len(groups) == 1 and len({run.observes for run in runs} - {None}) > 1:
-        groups = _grouped(runs, lambda run: run.observes or "other")
+        groups = grouped(runs, lambda run: run.observes or "other")
     if len(groups) == 1 and _contradict(runs):
         groups = _by_place(runs)
     if len(groups) == 1:
@@ -88,10 +79,10 @@ def _by_settings(runs: list[Run]) -> dict[str, list[Run]]:
     """Only settings that differ within a task count, since others may follow from the task."""
     differing: set[str] = set()
     configured = (run for run in runs if run.foreign_config is not None)
-    for members in _grouped(configured, lambda run: run.task).values():
+    for members in grouped(configured, lambda run: run.task).values():
         first, *others = (run.foreign_config or {} for run in members)
         differing.update(k for each in others for k in first | each if first.get(k) != each.get(k))
-    return _grouped(
+    return grouped(
         runs, lambda run: as_typed({k: (run.foreign_config or {}).get(k) for k in differing})
     )
 
@@ -102,7 +93,7 @@ def _contradict(runs: list[Run]) -> bool:
     has_many_folders = len({experiment_of(run.source.resolve().parent) for run in runs}) > 1
     if has_many_folders and len({run.layout for run in runs}) > 1:
         return True
-    for members in _grouped(runs, lambda run: run.task).values():
+    for members in grouped(runs, lambda run: run.task).values():
         if len({run.layout for run in members}) > 1:
             return True
         # Two experiments would share chosen seeds. With random ones, only the place can tell.
@@ -110,7 +101,7 @@ def _contradict(runs: list[Run]) -> bool:
         places = (Path(str(_place(run)).replace(seed, "")) for seed, run in drawn.items())
         if len({*map(experiment_of, places)}) > 1:
             return True
-        for same_seed in _grouped(members, lambda run: run.seed).values():
+        for same_seed in grouped(members, lambda run: run.seed).values():
             ordered = sorted(same_seed, key=lambda run: run.curve.end)
             if any(not a.curve.begins(b.curve) for a, b in itertools.pairwise(ordered)):
                 return True
@@ -134,6 +125,6 @@ def _by_place(runs: list[Run]) -> dict[str, list[Run]]:
         parts = {run: way(run).parts for run in runs}
         for depth in range(max(map(len, parts.values()))):
             labels = {run: (*own, own[-1])[min(depth, len(own))] for run, own in parts.items()}
-            if len(groups := _grouped(runs, labels.__getitem__)) > 1:
+            if len(groups := grouped(runs, labels.__getitem__)) > 1:
                 return groups
     return {"": runs}

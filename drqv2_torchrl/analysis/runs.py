@@ -1,13 +1,15 @@
 """One run's learning curve, and runs arranged by method and task."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Key = TypeVar("Key", bound=Hashable)
 
 NEARLY = 98  # percent of a frame, from which a run's last score stands for that frame's
 
@@ -97,7 +99,11 @@ class Method:
     """What its files call it, where that name covers other experiments too."""
 
     def by_task(self) -> dict[str, list[Run]]:
-        grouped: dict[str, list[Run]] = {}
-        for run in sorted(self.runs, key=lambda run: run.task):
-            grouped.setdefault(run.task, []).append(run)
-        return grouped
+        return grouped(sorted(self.runs, key=lambda run: run.task), lambda run: run.task)
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+    groups: dict[Key, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(key(run), []).append(run)
+    return groups
