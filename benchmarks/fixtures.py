@@ -1,6 +1,7 @@
 """Agents and replays to time, filled without a simulator."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import torch
 from tensordict import TensorDict
@@ -9,7 +10,7 @@ from torchrl.data import TensorDictReplayBuffer
 from drqv2_torchrl.agents import Agent, OffPolicyAgent, Workplace, make_agent
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.compose import load_config
-from drqv2_torchrl.envs import describe_env
+from drqv2_torchrl.envs import open_source, try_out
 from drqv2_torchrl.system.device import Compute
 
 EPISODE_STEPS = 500
@@ -18,7 +19,8 @@ EPISODE_STEPS = 500
 def build_agent(overrides: Sequence[str], compute: Compute) -> Agent:
     config = load_config(["replay.capacity=5000", "eval.episodes=0", *overrides])
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
-    shape = describe_env(config, pipeline.render_size(config.image_size))
+    with closing(open_source(config)) as source:
+        shape, _ = try_out(config, source, pipeline.render_size(config.image_size))
     agent = make_agent(config, shape)
     agent.prepare(Workplace(compute))
     return agent

@@ -15,17 +15,20 @@ defaults:
 mode: train # train, eval or export
 run_dir: null # by default runs/TASK_AGENT_seedN
 resume: null # a run folder to continue
-policy: latest # which policy eval and export use: latest or best
+policy: latest # which policy eval and export use: latest, best or a checkpoint's frame
 perturb: [] # visual changes eval also scores under: colors, lighting, camera
+record: null # a folder that eval writes its episodes to, for replay.demos
 
 env: cartpole_swingup
-obs: pixels # or state
+env_kwargs: {} # arguments of a gym: or factory: environment
+obs: pixels # state, or both
+init_from: null # a run folder or a checkpoint whose weights to start from
 aug: none
 seed: 1
 device: auto
 precision: auto # bfloat16 where the hardware has it, else float32
 render: exact # exact, raycast, fast or plain
-camera: auto # own leaves the choice to a gym: or factory: environment
+camera: auto # a name, a number or a list; own is a gym: or factory: environment's render()
 image_size: 84
 frame_stack: 3
 action_repeat: 2
@@ -42,6 +45,8 @@ train:
 replay:
   capacity: ${task:replay_capacity,1000000} # steps
   storage: auto # auto, gpu, ram or disk
+  demos: null # a folder of recorded episodes
+  demo_share: 0.25 # of each batch
 
 eval:
   every_frames: 10000

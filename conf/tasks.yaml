@@ -31,6 +31,21 @@ tiers:
     settings: { frames: 30000000, noise_steps: 2000000 }
     tasks: [humanoid_stand, humanoid_walk, humanoid_run]
 
+manipulation: &manipulation
+  - lift_brick
+  - lift_large_box
+  - place_brick
+  - place_cradle
+  - reach_duplo
+  - reach_site
+  - reassemble_3_bricks_fixed_order
+  - reassemble_5_bricks_random_order
+  - stack_2_bricks
+  - stack_2_bricks_moveable_base
+  - stack_2_of_3_bricks_random_order
+  - stack_3_bricks
+  - stack_3_bricks_random_order
+
 unlisted: *medium
 # gym: and factory: environments also get these. They draw themselves, so `render` has no effect.
 own: { quick_render: plain }
@@ -60,8 +75,10 @@ exceptions:
   - agents: [curl, sac_ae]
     tasks: [cartpole_balance]
     settings: { quick_frames: 100000 }
-  - tasks: [reach_duplo, quadruped_escape, dog_stand, dog_walk, dog_trot, dog_run, dog_fetch]
+  - tasks: [quadruped_escape, dog_stand, dog_walk, dog_trot, dog_run, dog_fetch]
     settings: { quick_render: plain } # the ray caster cannot draw them
+  - tasks: *manipulation
+    settings: { quick_render: plain }
   - tasks: [lqr_lqr_2_1, lqr_lqr_6_2] # they have no time limit
     settings: { episode_frames: 1000 }
 

@@ -13,10 +13,10 @@ from omegaconf import DictConfig
 
 from drqv2_torchrl import __version__
 from drqv2_torchrl.config.compose import (
+    for_hydra,
     import_beside,
     register_resolvers,
     split_command,
-    with_path_as_text,
 )
 from drqv2_torchrl.config.method import default_name, with_overrides
 from drqv2_torchrl.config.schema import Command, Config, flatten
@@ -29,7 +29,7 @@ from drqv2_torchrl.system.terminal import say
 
 def main() -> None:
     register_resolvers()
-    sys.argv[1:] = map(with_path_as_text, sys.argv[1:])
+    sys.argv[1:] = map(for_hydra, sys.argv[1:])
     if "--version" in sys.argv:  # Hydra would answer with its own
         print(f"drqv2-torchrl {__version__}")
         return
@@ -82,8 +82,9 @@ def _run_job(composed: DictConfig) -> None:
 
         run_dir = _existing_run_dir(command)
         stored, keys = RunFolder(run_dir).read_config(), _keys_given(settings)
-        if command.mode == "eval":  # here they only choose the episodes and the renderer
-            chosen = {key: settings[key] for key in ("seed", "render") if key in keys}
+        if command.mode == "eval":  # Here they only choose the episodes and how they are drawn.
+            free = ("seed", "render", *(() if stored.sees_pixels else ("camera", "image_size")))
+            chosen = {key: settings[key] for key in free if key in keys}
             stored = validate(Config, stored.model_dump() | chosen | {"device": "auto"})
         config = with_overrides(stored, settings, keys)
     _dispatch(command, config, run_dir)
@@ -107,7 +108,7 @@ def _dispatch(command: Command, config: Config, run_dir: Path) -> None:
     elif command.mode == "eval":
         from drqv2_torchrl.evaluate import evaluate
 
-        evaluate(config, run_dir, command.policy, command.perturb)
+        evaluate(config, run_dir, command.policy, command.perturb, command.record)
     else:
         from drqv2_torchrl.export import export
 

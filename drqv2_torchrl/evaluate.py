@@ -17,7 +17,7 @@ from drqv2_torchrl.envs import check_perturbable
 from drqv2_torchrl.envs.opengl import choose_renderer
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.evaluator import Evaluator, worker_count
-from drqv2_torchrl.evaluation.player import Score
+from drqv2_torchrl.evaluation.player import Score, success_rate
 from drqv2_torchrl.runs.layout import RunPaths, Snapshot
 from drqv2_torchrl.system.files import write_text
 from drqv2_torchrl.system.machine import usable_cores
@@ -25,7 +25,13 @@ from drqv2_torchrl.system.seeding import Stream
 from drqv2_torchrl.system.terminal import say
 
 
-def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Perturbation]) -> None:
+def evaluate(
+    config: Config,
+    run_dir: Path,
+    which: str | int,
+    perturb: Sequence[Perturbation],
+    record: Path | None = None,
+) -> None:
     if config.eval.episodes == 0:
         raise UserError("eval.episodes is 0; mode=eval needs at least one, as in eval.episodes=10")
     check_perturbable(config, perturb)
@@ -33,8 +39,9 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
     choose_renderer(config)
     out = RunPaths(run_dir).evaluations
     out.mkdir(exist_ok=True)
+    which = "checkpoint" if isinstance(which, int) else which
     name = f"{which}_frame{policy.frame}_seed{config.seed}_{config.eval.episodes}episodes"
-    render = config.render if config.obs == "pixels" and not is_external(config.env) else None
+    render = config.render if config.sees_pixels and not is_external(config.env) else None
     is_other_render = render not in (None, policy.config.render)
     if is_other_render:
         name += f"_{render}"
@@ -42,14 +49,19 @@ def evaluate(config: Config, run_dir: Path, which: str, perturb: Sequence[Pertur
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
         condition = kinds[0] if kinds else "clean"
         stem = out / f"{name}_{condition}"
-        scores = _play(config, policy, kinds, stem.with_suffix(".mp4"))
+        demos = record / f"frame{policy.frame}_seed{config.seed}" if record and not kinds else None
+        scores = _play(config, policy, kinds, stem.with_suffix(".mp4"), demos)
         score = summarise([episode.episode_return for episode in scores])
         score |= {"frame": policy.frame, "seed": config.seed, "render": render}
         score["diverged"] = sum(episode.diverged for episode in scores)
+        if (rate := success_rate(scores)) is not None:
+            score |= {"success": rate, "successes": [bool(each.success) for each in scores]}
         write_text(stem.with_suffix(".json"), json.dumps(score, indent=2) + "\n")
         label = f"{condition}, render={render}" if is_other_render else condition
         say(f"{which} policy (frame {policy.frame:,}), {label}: {_words(score)}")
     say(f"Scores{' and videos' if config.records_video else ''} are in {out}")
+    if record:
+        say(f"The episodes are in {record}, for replay.demos")
 
 
 def summarise(returns: Sequence[float]) -> dict[str, Any]:
@@ -67,11 +79,12 @@ def _words(score: dict[str, Any]) -> str:
         notes = f"95% interval {score['ci_low']:.1f} to {score['ci_high']:.1f}"
     if score["diverged"]:
         notes += f"; {score['diverged']} diverged"
-    return f"mean return {score['mean']:.1f} over {len(score['returns'])} episodes ({notes})"
+    words = f"mean return {score['mean']:.1f} over {len(score['returns'])} episodes ({notes})"
+    return f"{words}, success {score['success']:.0%}" if "success" in score else words
 
 
 def _play(
-    config: Config, policy: Policy, perturb: Sequence[Perturbation], video: Path
+    config: Config, policy: Policy, perturb: Sequence[Perturbation], video: Path, demos: Path | None
 ) -> list[Score]:
     workers = worker_count(config, usable_cores() - 1)
     # The run's own seed stays in its environment: the lqr tasks draw their physics from it.
@@ -79,6 +92,6 @@ def _play(
     evaluator = Evaluator(as_trained, policy.shape, workers if workers > 1 else 0, perturb)
     with closing(evaluator) as scorer:
         snapshot = Snapshot(step=0, seconds=0.0, weights=policy.snapshot())
-        scorer.submit(snapshot, video, config.seed, Stream.TEST_EPISODE)
+        scorer.submit(snapshot, video, config.seed, Stream.TEST_EPISODE, demos)
         [(_, scores)] = scorer.results(drain=True)
     return scores

@@ -14,15 +14,17 @@ from drqv2_torchrl.system.files import atomic
 from drqv2_torchrl.system.terminal import say
 
 
-def export(run_dir: Path, which: str) -> None:
+def export(run_dir: Path, which: str | int) -> None:
     policy = load_policy(run_dir, which)
     for weight in (*policy.parameters(), *policy.buffers()):  # The archive expects this layout.
         weight.data = weight.data.contiguous()
     example = (policy.blank_observations(2),)
-    any_batch = ({0: torch.export.Dim("batch", min=1)},)
+    names = list(example[0]) if policy.shape.state else ["observations"]
+    axes = {0: torch.export.Dim("batch", min=1)}
+    any_batch = (dict.fromkeys(names, axes) if policy.shape.state else axes,)
     program = torch.export.export(policy, example, dynamic_shapes=any_batch)
 
-    stem = RunPaths(run_dir).export / f"policy_{which}"
+    stem = RunPaths(run_dir).export / f"policy_{'frame' * isinstance(which, int)}{which}"
     with atomic(stem.with_suffix(".pt2")) as partial, partial.open("wb") as file:
         torch.export.save(program, file)
     say(f"Wrote {stem.with_suffix('.pt2')}")
@@ -31,7 +33,7 @@ def export(run_dir: Path, which: str) -> None:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):  # about the exporter's own internals
             model = torch.onnx.export(
-                program, input_names=["observations"], output_names=["actions"], verbose=False
+                program, input_names=names, output_names=["actions"], verbose=False
             )
         assert model is not None
         with atomic(stem.with_suffix(".onnx")) as partial:
@@ -39,9 +41,9 @@ def export(run_dir: Path, which: str) -> None:
         say(f"Wrote {stem.with_suffix('.onnx')}")
     else:
         say(str(missing_extra("ONNX", "onnx")))
-    dtype = str(policy.input_dtype).removeprefix("torch.")
-    sizes = ", ".join(map(str, policy.shape.observation))
     say(f"The policy of frame {policy.frame:,}.")
-    say(f"In: {dtype} [batch, {sizes}]. Out: [batch, {policy.shape.action_dim}].")
-    pixels = f" It saw render={policy.config.render}." if policy.config.obs == "pixels" else ""
+    say(
+        f"In: {policy.input_layout.replace('torch.', '')}. Out: [batch, {policy.shape.action_dim}]."
+    )
+    pixels = f" It saw render={policy.config.render}." if policy.config.sees_pixels else ""
     say(f"Hold each action for {policy.config.action_repeat} frames.{pixels}")

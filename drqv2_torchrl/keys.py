@@ -2,7 +2,9 @@
 
 PIXELS = "pixels"
 STATE = "observation"
-OBSERVATION_KEYS = {"pixels": PIXELS, "state": STATE}
+BOTH = "both"
+"""A nested TensorDict of those two, which agents get with `obs=both`."""
+OBSERVATION_KEYS = {"pixels": PIXELS, "state": STATE, "both": BOTH}
 
 ACTION = "action"
 REWARD = ("next", "reward")
@@ -10,5 +12,7 @@ DONE = ("next", "done")
 TERMINATED = ("next", "terminated")
 DIVERGED = ("next", "diverged")
 """The simulation blew up during this step, so its next observation means nothing."""
+SUCCESS = "success"
+"""Whether any frame of the episode so far has succeeded: 1, 0, or -1 if none has said."""
 DISCOUNT = ("next", "discount")
 """What multiplies the next observation's value: γⁿ, or 0 after a true termination."""

@@ -11,22 +11,26 @@ import torch
 from tensordict import TensorDictBase
 
 from drqv2_torchrl.agents import Agent, Workplace, make_agent
+from drqv2_torchrl.agents.transfer import start_from
 from drqv2_torchrl.augmentations import make_pipeline
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.envs import describe_env
+from drqv2_torchrl.envs import has_one_instance, open_source, try_out
 from drqv2_torchrl.envs.collecting import (
     Episodes,
     StepCollector,
-    make_training_envs,
-    observation_at,
+    TrainingEnv,
+    make_parallel_envs,
 )
 from drqv2_torchrl.envs.opengl import choose_renderer
+from drqv2_torchrl.envs.source import FrameSource
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation import scoreboard
 from drqv2_torchrl.evaluation.evaluator import workers_beside_training
-from drqv2_torchrl.keys import REWARD, STATE
+from drqv2_torchrl.keys import REWARD, STATE, SUCCESS
 from drqv2_torchrl.runs.checkpoints import Checkpoints
+from drqv2_torchrl.runs.demos import read_demos
 from drqv2_torchrl.runs.folder import RunFolder
+from drqv2_torchrl.runs.inputs import draw_inputs
 from drqv2_torchrl.runs.layout import RunState, check_room
 from drqv2_torchrl.runs.logs import RunLog
 from drqv2_torchrl.runs.mirrors import TensorBoard, import_wandb, weights_and_biases
@@ -54,14 +58,21 @@ class Trainer:
     """One run, from the start or from the `state` that `agent` and `log` are at. Close it after."""
 
     def __init__(
-        self, agent: Agent, checkpoints: Checkpoints, log: RunLog, state: RunState | None
+        self,
+        agent: Agent,
+        source: FrameSource,
+        checkpoints: Checkpoints,
+        log: RunLog,
+        state: RunState | None,
     ) -> None:
-        self._agent, self._checkpoints, self._log = agent, checkpoints, log
+        self._agent, self._source, self._checkpoints, self._log = agent, source, checkpoints, log
         self._config, self._stopwatch = agent.config, agent.stopwatch
         self._episodes = Episodes(self._config.train.num_envs, agent.key)
         self._scores = scoreboard.Scoreboard(agent.policy, checkpoints, state)
         self._resources, self._saved_at = ExitStack(), time.monotonic()
         self._metric_names: list[str] = []
+        self._logs_success = log.has_column(SUCCESS)
+        self._evaluates_on_source = has_one_instance(self._config)
         self.step = 0
         if state:
             self.step = state["step"]
@@ -77,8 +88,9 @@ class Trainer:
         """Train to the budget or until `stop`, and save."""
         config = self._config
         with generators_kept(self._agent.compute.device):
-            collector = self._start()
-        self._log_evaluations(stop)
+            collector = self._start(stop)
+        if not self._evaluates_on_source:
+            self._log_evaluations(stop)
         self._progress.start(self.frame)
         while self.frame < config.train.frames and not stop():
             before = self.frame
@@ -90,7 +102,8 @@ class Trainer:
             is_overdue = time.monotonic() - self._saved_at >= 60 * config.checkpoint.every_minutes
             if is_due or is_overdue or has_new_columns:
                 self._save()
-            self._log_evaluations(stop)
+            if collector.is_between_episodes or not self._evaluates_on_source:
+                self._log_evaluations(stop)
             self._progress.advance_to(self.frame)
 
         if self.frame >= config.train.frames:
@@ -103,10 +116,12 @@ class Trainer:
     def _act_update_step_store(self, collector: StepCollector) -> TensorDictBase:
         """In the authors' order, a GPU works on the updates while the environments step."""
         agent, step, timed = self._agent, self.step, self._stopwatch
+        with timed("render"):
+            observations = collector.observe()
         with timed("update"):  # what is left of it, which acting must wait for
             agent.compute.wait()
         with timed("act"):
-            actions = self._checked(agent.act(collector.observations, step))
+            actions = self._checked(agent.act(observations, step))
         if not agent.on_policy:
             with timed("update"):
                 agent.launch_updates(step)
@@ -134,33 +149,39 @@ class Trainer:
     def close(self) -> None:
         self._resources.close()
 
-    def _start(self) -> StepCollector:
+    def _start(self, stop: Callable[[], bool]) -> StepCollector:
         config, agent, keep = self._config, self._agent, self._resources.enter_context
         self._progress = keep(closing(Progress(config.train.frames)))
         if config.eval.episodes:
             workers = workers_beside_training(config, agent.compute.on_gpu)
-            keep(closing(self._scores)).start(workers)
+            shared = self._source if self._evaluates_on_source else None
+            keep(closing(self._scores)).start(workers, shared)
+            if self._scores.evaluated_step is None:
+                say("Evaluating the policy before training")
+                self._evaluate()
+            if shared:
+                self._log_evaluations(stop)
         self._drop_unrepeatable_episodes()
+        if config.train.num_envs == 1:
+            return StepCollector(self._training_env(0), agent.key)
+        self._source.close()
         env_workers, starts = Workers(), self._episodes.positions
         self._resources.callback(env_workers.kill)
-        envs = make_training_envs(config, agent.policy.render_size, starts, env_workers)
+        envs = make_parallel_envs(config, agent.policy.render_size, starts, env_workers)
         self._resources.callback(envs.close, raise_if_closed=False)
-        collector = StepCollector(envs, agent.key)
-        if config.eval.episodes and self._scores.evaluated_step is None:
-            say("Evaluating the policy before training")
-            self._evaluate()
-        return collector
+        return StepCollector(envs, agent.key)
+
+    def _training_env(self, index: int) -> TrainingEnv:
+        size, position = self._agent.policy.render_size, self._episodes.positions[index]
+        return TrainingEnv(self._config, self._source, size, index, position)
 
     def _drop_unrepeatable_episodes(self) -> None:
         """On another renderer or a random simulator, an episode's actions may lead elsewhere."""
         for index, position in enumerate(self._episodes.positions):
-            if position.actions and self._episodes.last_observations is not None:
-                size = self._agent.policy.render_size
-                reached = observation_at(self._config, size, index, position)
-                if not torch.equal(reached, self._episodes.last_observations[index]):
-                    self._episodes.start_next(index)
-                    self._agent.abandon_episode(index)
-                    say("The interrupted episode does not repeat; starting anew.")
+            if position.actions and not self._episodes.repeats(index, self._training_env(index)):
+                self._episodes.start_next(index)
+                self._agent.abandon_episode(index)
+                say("The interrupted episode does not repeat; starting anew.")
 
     def _log_episodes(self, transitions: TensorDictBase) -> bool:
         """Returns whether the agent's metrics have widened the log."""
@@ -175,16 +196,33 @@ class Trainer:
             row = self._row(self.step, episode.episode_return, self._stopwatch.total())
             row |= {"episode": episode.number, "episode_steps": episode.steps}
             row |= {"diverged_episodes": self._episodes.diverged, **metrics, **split}
-            self._log.write("train", row)
+            self._write("train", row, episode.success)
             self._progress.show_return("train", episode.episode_return)
         return has_new_columns
 
+    def _write(self, table: str, row: dict[str, float], success: float | None) -> None:
+        """Once an environment has reported success at all, its silence means failure."""
+        if success is not None and not self._logs_success:
+            self._logs_success = True
+            self._use_columns()
+        if self._logs_success:
+            row[SUCCESS] = float(success or 0)
+            if table == "eval" or not self._config.eval.episodes:
+                self._progress.show_success(row[SUCCESS])
+        self._log.write(table, row)
+
     def _use_columns(self) -> bool:
         names, before = self._agent.metrics.names, self._metric_names
-        if taken := set(names).intersection(_EPISODE_COLUMNS + _TIME_COLUMNS):
+        if taken := set(names).intersection([*_EPISODE_COLUMNS, SUCCESS, *_TIME_COLUMNS]):
             raise UserError(f"the agent's metric {taken.pop()} has the name of a run's own column")
-        train = [*_EPISODE_COLUMNS, *names, *_TIME_COLUMNS]
-        self._log.use_columns({"train": train, "eval": [*_COMMON_COLUMNS, *scoreboard.COLUMNS]})
+        success = [SUCCESS] * self._logs_success
+        columns = {
+            "train": [*_EPISODE_COLUMNS, *success, *names, *_TIME_COLUMNS],
+            "eval": [*_COMMON_COLUMNS, *scoreboard.COLUMNS, *success],
+        }
+        # The rows of format 1 are from before anything listened for it.
+        has_listened = self._checkpoints.record.first_format_version > 1
+        self._log.use_columns(columns, earlier={SUCCESS: "0"} if has_listened else {})
         self._metric_names = names
         return names != before
 
@@ -195,11 +233,12 @@ class Trainer:
     def _log_evaluations(self, stop: Callable[[], bool], drain: bool = False) -> None:
         try:
             with self._stopwatch("evaluate"):
-                for snapshot, mean, others in self._scores.results(stop, drain):
+                for snapshot, mean, success, others in self._scores.results(stop, drain):
                     row = self._row(snapshot["step"], mean, snapshot["seconds"])
-                    self._log.write("eval", row | others)
+                    self._write("eval", row | others, success)
                     self._progress.show_return("eval", mean)
-                    say(f"evaluation at frame {row['frame']:,}: return {mean:.1f}")
+                    rate = "" if success is None else f", success {success:.0%}"
+                    say(f"evaluation at frame {row['frame']:,}: return {mean:.1f}{rate}")
         except UserError:
             self._save()  # training itself is sound, and the evaluation stays due
             raise
@@ -238,7 +277,7 @@ class Trainer:
 
     def _require_finite_inputs(self, transitions: TensorDictBase) -> None:
         """Stored, one such number would spoil every later checkpoint."""
-        for key in (REWARD, ("next", STATE)) if self._agent.key == STATE else (REWARD,):
+        for key in (REWARD, ("next", STATE)) if self._config.sees_state else (REWARD,):
             self._require_finite("a reward or an observation", transitions.get(key).numpy().flat)
 
     def _require_finite(self, what: str, values: Iterable[float]) -> None:
@@ -260,12 +299,11 @@ def train(
     compute = choose_compute(config.device, config.wanted_precision)
     pipeline = make_pipeline(config.aug, config.obs, config.image_size)
     renderer = choose_renderer(config)
-    shape = describe_env(config, pipeline.render_size(config.image_size))
     if config.log.wandb_project:
         import_wandb()
     tune_process(compute)
 
-    with folder.claim(config):
+    with folder.claim(config), ExitStack() as held:
         checkpoints = Checkpoints(folder)
         state = checkpoints.load_to_resume(needs_replay=has_work_left)
         log = checkpoints.roll_back(state) if state else RunLog(folder, {}, after_kill=False)
@@ -274,6 +312,12 @@ def train(
         if state and not has_work_left(state):
             say(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return
+        seed_generators(derive_seed(config.seed, Stream.OPENING))
+        source = held.enter_context(closing(open_source(config)))
+        shape, first_seen = try_out(config, source, pipeline.render_size(config.image_size))
+        facts = {"frame": frame, **provenance(compute, renderer)}
+        facts |= {"reads": source.reads, "leaves_out": source.leaves_out}
+
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
         workers = workers_beside_training(config, compute.on_gpu) + config.train.num_envs - 1
         neighbours = neighbours._replace(workers_per_run=workers)
@@ -283,12 +327,18 @@ def train(
         if state:
             agent.load(state["agent"], checkpoints.replay)
             state["agent"] = {}  # the agent has its own copy
-        facts = {"frame": frame, **provenance(compute, renderer), "replay": agent.storage_note}
+        if config.init_from and not state:
+            facts["weights"] = start_from(agent, config.init_from)
+        if config.replay.demos and not state:
+            agent.add_demos(read_demos(config.replay.demos, config, shape))
+        facts["replay"] = agent.storage_note
         starts = len(folder.record_start(config, facts, checkpoints.record).starts)
+        if config.sees_pixels and not folder.inputs.exists():
+            draw_inputs(folder.inputs, first_seen, pipeline)
         with (
             weights_and_biases(config, folder) as wandb,
             stop_requests() as stop,
-            closing(Trainer(agent, checkpoints, log, state)) as trainer,
+            closing(Trainer(agent, source, checkpoints, log, state)) as trainer,
         ):
             events = TensorBoard(folder.events, starts, trainer.first_unlogged_frame)
             for mirror in (events, wandb) if wandb else (events,):

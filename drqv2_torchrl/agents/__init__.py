@@ -13,7 +13,7 @@ from drqv2_torchrl.agents.ppo import PPO
 from drqv2_torchrl.agents.sac import SAC, DrQ, DrQv2SAC
 from drqv2_torchrl.agents.sac_ae import SACAE
 from drqv2_torchrl.config.schema import Config, Section, agent_class
-from drqv2_torchrl.envs.source import EnvShape
+from drqv2_torchrl.envs.source import EnvShape, observed
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.folder import RunFolder
@@ -38,6 +38,7 @@ __all__ = [
     "adam",
     "load_policy",
     "make_agent",
+    "observed",
 ]
 
 
@@ -52,8 +53,8 @@ def make_agent(config: Config, shape: EnvShape) -> Agent:
     return kind(config, shape)
 
 
-def load_policy(run_dir: str | Path, which: str = "latest") -> Policy:
-    """A run's `"latest"` or `"best"` policy, on the CPU."""
+def load_policy(run_dir: str | Path, which: str | int = "latest") -> Policy:
+    """A run's `"latest"` or `"best"` policy, or that of a checkpoint's frame, on the CPU."""
     folder = RunFolder(Path(run_dir))
     config = folder.read_config()
     stored = Checkpoints(folder).load_policy(which)

@@ -2,8 +2,9 @@
 
 import functools
 import logging
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torchrl.objectives import LossModule
 
-from drqv2_torchrl.agents import state
+from drqv2_torchrl.agents import health, state
+from drqv2_torchrl.agents.joint import JointEncoder
 from drqv2_torchrl.agents.kernels import full_precision, keep_outputs_in_float32
 from drqv2_torchrl.agents.policy import Policy
 from drqv2_torchrl.augmentations import make_pipeline
@@ -24,7 +26,7 @@ from drqv2_torchrl.config.schema import AgentSettings, Config
 from drqv2_torchrl.config.user_code import cause
 from drqv2_torchrl.envs.source import EnvShape
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import OBSERVATION_KEYS
+from drqv2_torchrl.keys import BOTH, OBSERVATION_KEYS, PIXELS, STATE
 from drqv2_torchrl.runs.layout import bytes_to_come
 from drqv2_torchrl.system.device import Compute
 from drqv2_torchrl.system.machine import Neighbours, Stopwatch
@@ -81,9 +83,17 @@ class Agent(nn.Module, ABC):
         self.key, self.action_dim = OBSERVATION_KEYS[config.obs], shape.action_dim
         augmentation = make_pipeline(config.aug, config.obs, config.image_size)
         seen = augmentation.for_acting(shape.blank(_PROBE_SIZE))
-        self.seen_shape = seen.shape[1:]
+        first = seen[PIXELS] if self.key == BOTH else seen
+        self.seen_shape, self.state_feature_count = first.shape[1:], 0
         self.encoder = self.make_encoder()
-        features = self.probe("encoder", self.encoder, seen)
+        features = self.probe("encoder", self.encoder, first)
+        if shape.state:
+            self.encoder = JointEncoder(self.encoder, self.make_state_encoder(shape.state))
+            of_state = self.probe("state encoder", self.encoder.state, seen[STATE])
+            features, self.state_feature_count = (
+                torch.cat([features, of_state], 1),
+                of_state.shape[1],
+            )
         self.feature_count = features.shape[1]
         self.actor: Any = self.make_actor()
         self.probe("actor", self.actor, features, width=self.action_dim)
@@ -98,6 +108,10 @@ class Agent(nn.Module, ABC):
     def make_encoder(self) -> nn.Module:
         """From `[B, *seen_shape]` to `[B, features]`. Pixels come as uint8."""
 
+    def make_state_encoder(self, size: int) -> nn.Module:
+        """With `obs=both`, from `[B, size]` to the features that follow the image's."""
+        return nn.Identity()
+
     @abstractmethod
     def make_actor(self) -> nn.Module:
         """From `[B, feature_count]` to deterministic actions `[B, action_dim]` in [-1, 1]."""
@@ -107,7 +121,7 @@ class Agent(nn.Module, ABC):
         """Make what only training needs, such as critics, losses and optimisers, as attributes."""
 
     @abstractmethod
-    def act(self, observations: Tensor, step: int) -> Tensor:
+    def act(self, observations: Any, step: int) -> Tensor:
         """Exploring actions for `[environments, ...]` observations, both on the host.
 
         `step` counts the steps that all environments together have taken so far.
@@ -123,6 +137,10 @@ class Agent(nn.Module, ABC):
 
     def schedule(self, step: int) -> None:
         """Fill the tensors that follow the step. The built-in agents' `act` calls this first."""
+
+    def add_demos(self, episodes: Sequence[TensorDictBase]) -> None:
+        """Take in recorded episodes, each shaped `[time]`, before the first step."""
+        raise UserError(f"replay.demos: agent={self.settings.name} has no replay to put them in")
 
     def abandon_episode(self, index: int) -> None:
         """That environment's episode will not go on."""
@@ -198,6 +216,11 @@ class Agent(nn.Module, ABC):
             for flags in training:
                 flags["training"] = True
 
+    def log_health(self, seen: Any) -> None:
+        """Log gradient norms, and the units that are dormant on this input of the encoder."""
+        with self.acting():
+            self.metrics.add(health.gradient_norms(self) | health.dormant_shares(self.policy, seen))
+
     def probe(self, name: str, network: Any, *inputs: Tensor, width: int | None = None) -> Tensor:
         """The network's output, or a message unless that is `[B, width]`."""
         given = " and ".join(str(["B", *each.shape[1:]]).replace("'", "") for each in inputs)
@@ -239,7 +262,9 @@ class Agent(nn.Module, ABC):
                     f"one than training. Return it from make_{name}() instead."
                 )
         state.adopt_tensors(self)
-        keep_outputs_in_float32(self, widest_output=2 * self.action_dim)
+        self.metrics.expect(health.metric_names(self))
+        # Beside images, bfloat16 would round the state in whichever layer it reaches.
+        keep_outputs_in_float32(self, math.inf if self.key == BOTH else 2 * self.action_dim)
         state.move(self, self.compute.device)
         self.policy.to(self.compute.device)
         self._policy_flags = [vars(module) for module in self.policy.modules()]

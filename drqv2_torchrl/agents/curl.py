@@ -13,9 +13,11 @@ from tensordict import TensorDictBase
 from torch import Tensor, nn
 
 from drqv2_torchrl.agents.base import Entries, adam
+from drqv2_torchrl.agents.joint import image_code
 from drqv2_torchrl.agents.kernels import full_precision
 from drqv2_torchrl.agents.sac import SAC, SACLoss
 from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.keys import PIXELS
 
 
 class CURLLoss(SACLoss):
@@ -24,14 +26,14 @@ class CURLLoss(SACLoss):
 
     def __init__(self, *networks: Any, **options: Any) -> None:
         super().__init__(*networks, **options)
-        size = self.critic.trunk.out_features
+        size = getattr(self.critic.trunk, "image", self.critic.trunk).out_features
         self.bilinear = nn.Parameter(torch.rand(size, size))
 
     def contrastive_loss(self, anchors: Tensor, positives: Tensor) -> Entries:
         """InfoNCE on the similarities qᵀ W k, with the batch's other samples as negatives."""
-        queries = self.critic.trunk(self.encoder(anchors))
+        queries = image_code(self.encoder, self.critic.trunk, anchors)
         with torch.no_grad():
-            keys = self.target_critic.trunk(self.target_encoder(positives))
+            keys = image_code(self.target_encoder, self.target_critic.trunk, positives)
         with full_precision(queries):  # Similarities are large, and only their differences count.
             similarities = queries @ (self.bilinear @ keys.T)
         own = torch.arange(len(anchors), device=anchors.device)
@@ -44,8 +46,7 @@ class CURL(SAC):
 
         def check(self, config: Config) -> None:
             super().check(config)
-            if config.obs != "pixels":
-                raise ValueError(f"agent={self.name} contrasts images, so it needs obs=pixels")
+            config.require_pixels(f"agent={self.name} contrasts images")
 
     settings: Settings
     Loss = CURLLoss
@@ -65,5 +66,5 @@ class CURL(SAC):
 
     def update(self, batch: TensorDictBase) -> Any:
         super().update(batch[:, 0])
-        anchors, positives = batch[self.key].unbind(1)
+        anchors, positives = batch[PIXELS].unbind(1)
         self.descend(self.contrastive_optimiser, self.loss.contrastive_loss(anchors, positives))

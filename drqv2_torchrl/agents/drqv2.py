@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torchrl.objectives import LossModule
 
 from drqv2_torchrl.agents.base import Agent, Entries, adam
+from drqv2_torchrl.agents.joint import JointTrunk
 from drqv2_torchrl.agents.kernels import Float32Linear, NarrowLinear, channels_last, convolve
 from drqv2_torchrl.agents.off_policy import OffPolicyAgent
 from drqv2_torchrl.config.schema import AgentSettings, Fraction, Section
@@ -141,6 +142,9 @@ class NoTrunk(nn.Identity):
         self.out_features = features
 
 
+AnyTrunk = Trunk | NoTrunk | JointTrunk
+
+
 class MLP(nn.Module):
     def __init__(self, in_features: int, hidden: int, out_features: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -169,7 +173,7 @@ class NoisyActor(nn.Module):
     std: Tensor
 
     def __init__(
-        self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int, noise_clip: float = 0.3
+        self, trunk: AnyTrunk, hidden: int, action_dim: int, noise_clip: float = 0.3
     ) -> None:
         super().__init__()
         self.trunk = trunk
@@ -194,7 +198,7 @@ class NoisyActor(nn.Module):
 class TwinCritic(nn.Module):
     """Two Q heads on one trunk. Returns `[B, 2]`."""
 
-    def __init__(self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int) -> None:
+    def __init__(self, trunk: AnyTrunk, hidden: int, action_dim: int) -> None:
         super().__init__()
         self.trunk = trunk
         inputs = trunk.out_features + action_dim
@@ -215,11 +219,13 @@ class PixelNetworks(Agent):
             return nn.Identity()
         return pixel_encoder(self, self.settings.conv_strides, center=self.settings.center_pixels)
 
-    def make_trunk(self) -> Trunk | NoTrunk:
+    def make_trunk(self) -> AnyTrunk:
         """The actor and the critic each have their own."""
         if self.config.obs == "state":
             return NoTrunk(self.feature_count)
-        return Trunk(self.feature_count, self.settings.feature_dim, self.settings.trunk_tanh)
+        settings, of_state = self.settings, self.state_feature_count
+        trunk = Trunk(self.feature_count - of_state, settings.feature_dim, settings.trunk_tanh)
+        return JointTrunk(trunk, of_state) if of_state else trunk
 
 
 # The loss.

@@ -27,7 +27,7 @@ class Float32Linear(nn.Linear):
             return super().forward(inputs.float())
 
 
-def keep_outputs_in_float32(network: nn.Module, widest_output: int) -> None:
+def keep_outputs_in_float32(network: nn.Module, widest_output: float) -> None:
     """For networks that were written without autocast in mind."""
     for layer in network.modules():
         if type(layer) is nn.Linear and layer.out_features <= widest_output:

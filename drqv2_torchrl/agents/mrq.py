@@ -309,12 +309,15 @@ class MRQ(OffPolicyAgent):
     def make_encoder(self) -> nn.Module:
         settings = self.settings
         if self.config.obs == "state":
-            hidden = [settings.model_hidden_dim] * 2
-            return normalised_layers([*self.seen_shape, *hidden, settings.feature_dim])
+            return self.make_state_encoder(*self.seen_shape)
         options = {"center": settings.center_pixels, "channels": settings.conv_channels}
         convs = pixel_encoder(self, settings.conv_strides, elu=True, **options)
         head = normalised_layers([convs.out_features, settings.feature_dim])
         return nn.Sequential(xavier(convs), head)
+
+    def make_state_encoder(self, size: int) -> nn.Module:
+        hidden = [self.settings.model_hidden_dim] * 2
+        return normalised_layers([size, *hidden, self.settings.feature_dim])
 
     def make_actor(self) -> nn.Module:
         return LatentActor(self.feature_count, self.settings.hidden_dim, self.action_dim)

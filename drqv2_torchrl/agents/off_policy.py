@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -12,14 +12,19 @@ from torch import Tensor
 from torchrl.data import TensorDictReplayBuffer
 from torchrl.envs import Compose, Transform
 
+from drqv2_torchrl.agents import health
 from drqv2_torchrl.agents.base import Agent, Workplace
+from drqv2_torchrl.agents.joint import Join
 from drqv2_torchrl.augmentations import Views
 from drqv2_torchrl.config.schema import AgentSettings, Config, Fraction
 from drqv2_torchrl.config.tasks import compression_ratio
+from drqv2_torchrl.envs.source import observed
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import REWARD
+from drqv2_torchrl.keys import BOTH, PIXELS, REWARD, STATE
 from drqv2_torchrl.replay import (
+    MixIn,
     PriorityWindowSampler,
+    Sequences,
     UniformWindowSampler,
     WindowStorage,
     make_replay_buffer,
@@ -32,6 +37,7 @@ from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _GATHERING_THREADS = 4
 _MOST_GRAPHS = 16
+_HEALTH_EVERY_UPDATES = 250
 _PLACES = {"gpu": "on the GPU", "ram": "in RAM", "disk": "memory-mapped on disk"}
 
 
@@ -50,6 +56,7 @@ class OffPolicyAgent(Agent):
             _check_capacity(config, self.nstep, f"agent.nstep={self.nstep}")
 
     settings: Settings
+    _demos: WindowStorage | None
     updates = 0
     """How often `learn` has been called."""
     prioritised = False
@@ -85,7 +92,7 @@ class OffPolicyAgent(Agent):
         """Called when an update is due. Unlike `update`, it is ordinary Python and may branch."""
         self.launch(self.update)
 
-    def explore(self, observations: Tensor) -> Tensor:
+    def explore(self, observations: Any) -> Tensor:
         return self.actor.explore(self.policy.features(observations))
 
     def launch(self, update: Callable[[TensorDictBase], Any], buffer: Any = None) -> None:
@@ -100,7 +107,7 @@ class OffPolicyAgent(Agent):
             self._launchers[key] = self._make_launcher(update, buffer)
         self._launchers[key]()
 
-    def act(self, observations: Tensor, step: int) -> Tensor:
+    def act(self, observations: Any, step: int) -> Tensor:
         self.schedule(step)
         if step < self.settings.random_steps:
             return torch.empty(len(observations), self.action_dim).uniform_(-1, 1)
@@ -114,13 +121,19 @@ class OffPolicyAgent(Agent):
                     self._fit_encoders()
                 self.learn()
                 self.updates += 1
+                if self.updates % _HEALTH_EVERY_UPDATES == 0:
+                    self.log_health(self._spread_over_the_replay())
+
+    def add_demos(self, episodes: Sequence[TensorDictBase]) -> None:
+        if fields := self.replay_fields():
+            raise UserError(f"replay.demos: recordings lack the agent's {next(iter(fields))!r}")
+        buffer = make_replay_buffer(self._mix_in_demos(sum(len(each) + 1 for each in episodes)))
+        for episode in episodes:
+            buffer.writer.extend(self._scaled(episode))
 
     def store(self, transitions: TensorDictBase) -> None:
-        if self.settings.reward_scale != 1:
-            scaled = transitions.get(REWARD) * self.settings.reward_scale
-            transitions = transitions.clone(recurse=False).set(REWARD, scaled)
         # `replay.add` would first copy them for its transforms, which here act on samples only.
-        self.replay.writer.add(transitions)
+        self.replay.writer.add(self._scaled(transitions))
         self.replay.sampler.add(None)
 
     def abandon_episode(self, index: int) -> None:
@@ -133,8 +146,9 @@ class OffPolicyAgent(Agent):
 
     def bytes_per_step(self, config: Config) -> float:
         render = math.prod(self.shape.observation) // config.stacked_frames
-        ratio = compression_ratio(config.env) if config.obs == "pixels" else 1
-        return render * self.shape.dtype.itemsize / ratio + 4 * (self.action_dim + 1)
+        ratio = compression_ratio(config.env) if config.sees_pixels else 1
+        numbers = self.action_dim + 1 + (self.shape.state or 0)
+        return render * self.shape.dtype.itemsize / ratio + 4 * numbers
 
     def prepare(self, workplace: Workplace) -> None:
         config, settings, horizon = self.config, self.settings, self.horizon
@@ -147,7 +161,14 @@ class OffPolicyAgent(Agent):
         self._explore = self.graphed(torch.no_grad()(self.explore))
         self._launchers: dict[Any, Callable[[], None]] = {}
 
-        storage = self._make_storage(workplace)
+        # A run never needs more rows than its steps, plus one for each episode's first render.
+        steps = max(config.steps(config.train.frames), workplace.start_step) + config.train.num_envs
+        episodes = steps // (self.shape.episode_steps or 1) + config.train.num_envs
+        capacity = min(config.replay.capacity, steps + episodes)
+        self._workplace, self._demos, self._demos_per_batch = workplace, None, 0
+        storage, self._place = self._make_storage(capacity, config.replay.storage)
+        size = storage.nbytes / GIGABYTE
+        self.storage_note = f"{capacity:,} steps, {size:.2f} GB {_PLACES[self._place]}"
         sampler = self.make_sampler(storage)
         if isinstance(sampler, PriorityWindowSampler) != self.prioritised:
             raise UserError(
@@ -165,8 +186,12 @@ class OffPolicyAgent(Agent):
         )
 
     def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
+        index = self.replay.storage.save_new_rows(replay_folder)
+        if self._demos:
+            index |= self._demos.save_new_rows(replay_folder)
         return super().save(replay_folder) | {
-            "replay": self.replay.storage.save_new_rows(replay_folder),
+            "replay": index,
+            "demo_rows": self._demos.max_size if self._demos else 0,
             "writer": self.replay.writer.state_dict(),
             "sampler": self.replay.sampler.state_dict(),
         }
@@ -180,11 +205,39 @@ class OffPolicyAgent(Agent):
         self.replay.storage.load_rows(replay_folder, saved["replay"])
         self.replay.writer.load_state_dict(saved["writer"])
         self.replay.sampler.load_state_dict(saved["sampler"])
+        if rows := saved.get("demo_rows"):
+            self._mix_in_demos(rows).load_rows(replay_folder, saved["replay"])
+
+    def _scaled(self, transitions: TensorDictBase) -> TensorDictBase:
+        if self.settings.reward_scale == 1:
+            return transitions
+        scaled = transitions.get(REWARD) * self.settings.reward_scale
+        return transitions.clone(recurse=False).set(REWARD, scaled)
+
+    def _mix_in_demos(self, rows: int) -> WindowStorage:
+        """An empty storage beside the replay's, from which each batch takes its share."""
+        self._demos, size = (
+            self._make_storage(rows, self._place, "demo_")[0],
+            self.replay.batch_size,
+        )
+        self._demos_per_batch = count = min(
+            max(round(self.config.replay.demo_share * size), 1), size - 1
+        )
+        self.replay.insert_transform(0, MixIn(self._demos, count))
+        self.sequences.insert_transform(0, MixIn(Sequences(self._demos), count))
+        self.storage_note += f"; {rows:,} of demonstrations give {count} of each batch of {size}"
+        return self._demos
+
+    def _spread_over_the_replay(self) -> Any:
+        """Inputs of the encoder that take no random numbers from the run."""
+        storage = self.replay.storage
+        stored = storage.get(torch.arange(health.SAMPLES) * len(storage) // health.SAMPLES)
+        return self.policy.augmentation.for_acting(self.compute.upload(observed(stored, self.key)))
 
     def _fit_encoders(self) -> None:
         """Those that standardise their input, targets included, all to the same few batches."""
         if encoders := [each for each in self.modules() if getattr(each, "needs_fitting", False)]:
-            observations = torch.cat([self.replay.sample()[self.key] for _ in range(4)])
+            observations = torch.cat([self.replay.sample()[PIXELS] for _ in range(4)])
             for encoder in encoders:
                 encoder.fit(observations)  # type: ignore[operator]
 
@@ -212,6 +265,8 @@ class OffPolicyAgent(Agent):
                         f"an update of {type(self).__name__} may return only priorities, with "
                         "prioritised = True. Metrics go to descend() or metrics.add()."
                     )
+                if demos := self._demos_per_batch:
+                    index, priorities = index[demos:], priorities.reshape(len(index))[demos:]
                 buffer.sampler.update_priority(index, priorities)
             elif owes_priorities:
                 raise UserError(
@@ -222,36 +277,37 @@ class OffPolicyAgent(Agent):
 
     def _make_transform(self, storage: WindowStorage, views: int | None) -> Transform:
         upload = [] if storage.device == self.compute.device else [Upload(self.compute)]
-        return Compose(*upload, Views(self.policy.augmentation, views))
+        join = [Join()] if self.key == BOTH else []
+        return Compose(*upload, Views(self.policy.augmentation, views), *join)
 
-    def _make_storage(self, workplace: Workplace) -> WindowStorage:
-        config, shape = self.config, self.shape
-        # A run never needs more rows than its steps, plus one for each episode's first render.
-        steps = max(config.steps(config.train.frames), workplace.start_step) + config.train.num_envs
-        episodes = steps // (shape.episode_steps or 1) + config.train.num_envs
-        capacity = min(config.replay.capacity, steps + episodes)
+    def _make_storage(
+        self, capacity: int, choice: Any, prefix: str = ""
+    ) -> tuple[WindowStorage, str]:
+        """Also returns where it is."""
+        config, shape, workplace = self.config, self.shape, self._workplace
         channels, *sides = shape.observation
         renders, place = allocate(
             (capacity, channels // config.stacked_frames, *sides),
             shape.dtype,
-            config.replay.storage,
+            choice,
             self.compute.device,
             workplace.scratch,
             workplace.neighbours,
         )
+        memory = {PIXELS if config.sees_pixels else STATE: renders}
+        if shape.state:
+            memory[STATE] = renders.new_zeros(capacity, shape.state, dtype=torch.float32)
         storage = WindowStorage(
-            renders,
+            memory,
             self.action_dim,
-            config.stacked_frames,
+            {PIXELS: config.frame_stack, STATE: 1},
             self.settings.nstep,
             self.settings.discount,
-            self.key,
             horizon=self.horizon,
             fields=self.replay_fields(),
+            prefix=prefix,
         )
-        size = storage.nbytes / GIGABYTE
-        self.storage_note = f"{capacity:,} steps, {size:.2f} GB {_PLACES[place]}"
-        return storage
+        return storage, place
 
 
 def _check_capacity(config: Config, steps: int, window: str) -> None:

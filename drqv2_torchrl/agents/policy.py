@@ -1,6 +1,7 @@
 """The deterministic policy: what is evaluated, loaded and exported."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,10 @@ _NUMBER, _TENSOR = "number:", "tensor:"
 
 
 class Policy(nn.Module):
-    """From a batch of raw observations to actions, with the preprocessing of acting time."""
+    """From a batch of raw observations to actions, with the preprocessing of acting time.
+
+    With `obs=both` the batch is a mapping of `"pixels"` and `"observation"`.
+    """
 
     action_low: Tensor
     action_high: Tensor
@@ -32,6 +36,7 @@ class Policy(nn.Module):
     ) -> None:
         super().__init__()
         self.config, self.shape, self.input_dtype = config, shape, shape.dtype
+        self.input_layout = _layout(shape.blank(1))
         self.augmentation, self.encoder, self.actor = augmentation, encoder, actor
         self.render_size = augmentation.render_size(config.image_size)
         self.register_buffer("action_low", torch.tensor(shape.action_low))
@@ -39,26 +44,21 @@ class Policy(nn.Module):
         self._first_variables = state.variables_of(self)
         self._first_tensors = set(self.state_dict())
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, observations: Any) -> Tensor:
         """Actions within the task's own bounds, as dm_control or Gymnasium takes them."""
         share = (self.normalised(observations) + 1) / 2
         return self.action_low + (self.action_high - self.action_low) * share
 
-    def normalised(self, observations: Tensor) -> Tensor:
+    def normalised(self, observations: Any) -> Tensor:
         """Actions in [-1, 1], as this package's environments take them."""
         return self.actor(self.features(observations))
 
-    def features(self, observations: Tensor) -> Tensor:
-        if observations.shape[1:] != tuple(self.shape.observation) or (
-            observations.dtype != self.input_dtype
-        ):
-            raise ValueError(
-                f"the policy takes {self.input_dtype} {['batch', *self.shape.observation]}, "
-                f"not {observations.dtype} {list(observations.shape)}"
-            )
+    def features(self, observations: Any) -> Tensor:
+        if (given := _layout(observations)) != self.input_layout:
+            raise ValueError(f"the policy takes {self.input_layout}, not {given}")
         return self.encoder(self.augmentation.for_acting(observations))
 
-    def blank_observations(self, count: int) -> Tensor:
+    def blank_observations(self, count: int) -> Any:
         return self.shape.blank(count)
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -85,3 +85,11 @@ class Policy(nn.Module):
                 weights[name] = value
         state.load_tensors(self.state_dict(), weights, self.config.agent.class_path)
         state.load_variables(self, variables, self.action_low.device)
+
+
+def _layout(observations: Any) -> str:
+    if isinstance(observations, Mapping):
+        parts = sorted(f"{key}: {_layout(part)}" for key, part in observations.items())
+        return "{" + ", ".join(parts) + "}"
+    sizes = "".join(f", {size}" for size in observations.shape[1:])
+    return f"{observations.dtype} [batch{sizes}]"

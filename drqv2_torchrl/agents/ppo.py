@@ -11,19 +11,20 @@ from torch import Tensor, nn
 from torchrl.objectives import LossModule
 from torchrl.objectives.value.functional import generalized_advantage_estimate
 
+from drqv2_torchrl.agents import health
 from drqv2_torchrl.agents.base import Entries, Workplace, adam
 from drqv2_torchrl.agents.drqv2 import (
     MLP,
+    AnyTrunk,
     NetworkSettings,
-    NoTrunk,
     PixelNetworks,
     Sample,
-    Trunk,
     saturated_share,
 )
 from drqv2_torchrl.agents.sac import gaussian_log_prob
 from drqv2_torchrl.config.schema import Fraction
-from drqv2_torchrl.keys import ACTION, DIVERGED, DONE, PIXELS, REWARD, TERMINATED
+from drqv2_torchrl.envs.source import observed
+from drqv2_torchrl.keys import ACTION, BOTH, DIVERGED, DONE, PIXELS, REWARD, STATE, TERMINATED
 from drqv2_torchrl.system.machine import GIGABYTE
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
@@ -32,7 +33,7 @@ class GaussianActor(nn.Module):
     """A Gaussian with one learned σ per action element."""
 
     def __init__(
-        self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int, initial_std: float = 1.0
+        self, trunk: AnyTrunk, hidden: int, action_dim: int, initial_std: float = 1.0
     ) -> None:
         super().__init__()
         self.trunk = trunk
@@ -57,7 +58,7 @@ class GaussianActor(nn.Module):
 
 
 class ValueCritic(nn.Module):
-    def __init__(self, trunk: Trunk | NoTrunk, hidden: int) -> None:
+    def __init__(self, trunk: AnyTrunk, hidden: int) -> None:
         super().__init__()
         self.trunk = trunk
         self.head = MLP(trunk.out_features, hidden, 1)
@@ -166,7 +167,7 @@ class PPO(PixelNetworks):
         size = self._rollout.numel()
         return max(-(-self.config.steps(self.config.train.seed_frames) // size), 1) * size
 
-    def act(self, observations: Tensor, step: int) -> Tensor:
+    def act(self, observations: Any, step: int) -> Tensor:
         self.schedule(step)
         entries = self._look_at(observations)
         self._rollout[:, self._time] = entries
@@ -185,7 +186,7 @@ class PPO(PixelNetworks):
         self._time += 1
         # Elsewhere the next step's own value serves.
         if self._time == self._rollout.shape[1] or latest[DONE].any():
-            now["next_value"].copy_(self._look_at(latest["next", self.key])["value"])
+            now["next_value"].copy_(self._look_at(observed(latest["next"], self.key))["value"])
 
     def launch_updates(self, step: int) -> None:
         if self._time < self._rollout.shape[1]:
@@ -197,6 +198,7 @@ class PPO(PixelNetworks):
                 order = torch.randperm(len(steps), device=self.compute.device)
                 for indices in order.split(self.settings.batch_size):
                     self._updater(len(indices))(steps[indices])
+            self.log_health(steps[order[: health.SAMPLES]][self.key])
 
     def with_advantages(self) -> TensorDictBase:
         """The full rollout, with normalised advantages and value targets from GAE."""
@@ -219,24 +221,25 @@ class PPO(PixelNetworks):
             last["done"].fill_(True)
 
     def save(self, replay_folder: TensorFolder) -> dict[str, Any]:
-        rollout = {key: values[:, : self._time] for key, values in self._rollout.items()}
+        rollout = self._rollout[:, : self._time].to_dict()
         return super().save(replay_folder) | {"rollout": rollout}
 
     def load(self, saved: dict[str, Any], replay_folder: TensorFolder) -> None:
         super().load(saved, replay_folder)
-        for key, values in saved["rollout"].items():
+        for key, values in TensorDict(saved["rollout"]).items(True, True):
             self._time = values.shape[1]
             self._rollout[key][:, : self._time] = values
 
-    def _look_at(self, observations: Tensor) -> TensorDict:
+    def _look_at(self, observations: Any) -> TensorDict:
         with self.acting():
             entries = self._look(self.compute.upload(observations))
         return TensorDict(entries, [len(observations)])
 
     @torch.no_grad()
-    def _sample_and_value(self, observations: Tensor) -> dict[str, Tensor]:
-        batch = TensorDict({self.key: observations}, [len(observations)])
-        seen = self.policy.augmentation(batch)[self.key]
+    def _sample_and_value(self, observations: Any) -> dict[str, Tensor]:
+        entries = dict(observations) if self.key == BOTH else {self.key: observations}
+        batch = TensorDict(entries, [len(observations)])
+        seen = observed(self.policy.augmentation(batch), self.key)
         # In the loss's own precision, so that the probability ratio starts at 1.
         with self.compute.mixed_precision():
             features = self.encoder(seen)
@@ -247,8 +250,9 @@ class PPO(PixelNetworks):
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(envs, length, *shape, dtype=dtype)
 
+        seen = zeros(*self.seen_shape, dtype=self.shape.dtype)
         entries = {
-            self.key: zeros(*self.seen_shape, dtype=self.shape.dtype),
+            self.key: {PIXELS: seen, STATE: zeros(size)} if (size := self.shape.state) else seen,
             ACTION: zeros(self.action_dim),
             **{key: zeros(1) for key in ("log_prob", "value", "next_value", "reward")},
             **{key: zeros(1, dtype=torch.bool) for key in ("done", "terminated")},

@@ -17,10 +17,9 @@ from drqv2_torchrl.agents.drqv2 import (
     MLP,
     ActorCritic,
     ActorCriticSettings,
+    AnyTrunk,
     DrQv2Loss,
-    NoTrunk,
     Sample,
-    Trunk,
     frozen_copy,
     soft_update,
     td_error,
@@ -49,7 +48,7 @@ class SquashedGaussianActor(nn.Module):
 
     LOG_STD_MIN, LOG_STD_MAX = -10.0, 2.0
 
-    def __init__(self, trunk: Trunk | NoTrunk, hidden: int, action_dim: int) -> None:
+    def __init__(self, trunk: AnyTrunk, hidden: int, action_dim: int) -> None:
         super().__init__()
         self.trunk = trunk
         self.head = MLP(trunk.out_features, hidden, 2 * action_dim)

@@ -15,9 +15,11 @@ from torch import Tensor, nn
 
 from drqv2_torchrl.agents.base import Entries, adam
 from drqv2_torchrl.agents.drqv2 import CHANNELS, KERNEL, orthogonal
+from drqv2_torchrl.agents.joint import image_code
 from drqv2_torchrl.agents.kernels import channels_last
 from drqv2_torchrl.agents.sac import SAC, SACLoss
 from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.keys import PIXELS
 
 _LEVELS = 32  # The decoder's target has 5 bits.
 
@@ -58,7 +60,7 @@ class SACAELoss(SACLoss):
         self.decoder, self.code_penalty = decoder, code_penalty
 
     def autoencoder_loss(self, pixels: Tensor) -> Entries:
-        codes = self.critic.trunk(self.encoder(pixels))
+        codes = image_code(self.encoder, self.critic.trunk, pixels)
         error = F.mse_loss(self.decoder(codes), dequantised(pixels))
         return {"loss_autoencoder": error + self.code_penalty * codes.square().sum(1).mean() / 2}
 
@@ -72,8 +74,7 @@ class SACAE(SAC):
 
         def check(self, config: Config) -> None:
             super().check(config)
-            if config.obs != "pixels":
-                raise ValueError(f"agent={self.name} redraws images, so it needs obs=pixels")
+            config.require_pixels(f"agent={self.name} redraws images")
 
     settings: Settings
     Loss = SACAELoss
@@ -94,4 +95,4 @@ class SACAE(SAC):
 
     def update(self, batch: TensorDictBase) -> Any:
         super().update(batch)
-        self.descend(self.autoencoder_optimiser, self.loss.autoencoder_loss(batch[self.key]))
+        self.descend(self.autoencoder_optimiser, self.loss.autoencoder_loss(batch[PIXELS]))

@@ -28,6 +28,10 @@ class RunningMeans:
         seen = (name for group in self.sums for name in group.split(","))
         return list(dict.fromkeys([*self._first_names, *seen]))
 
+    def expect(self, names: Sequence[str]) -> None:
+        """Give these their columns from the start."""
+        self._first_names = [*self._first_names, *names]
+
     def add(self, entries: Mapping[str, Tensor]) -> None:
         logged = {name: value for name, value in entries.items() if name not in self._unlogged}
         if (group := ",".join(logged)) not in self.sums:

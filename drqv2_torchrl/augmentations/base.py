@@ -1,7 +1,7 @@
 """What augmentations have in common, and chains of them."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import ConfigDict, validate_call
@@ -11,7 +11,7 @@ from torchrl.envs import Compose, Transform
 
 from drqv2_torchrl.augmentations.kernels import is_eager_cpu
 from drqv2_torchrl.config.schema import Fraction
-from drqv2_torchrl.keys import OBSERVATION_KEYS
+from drqv2_torchrl.keys import OBSERVATION_KEYS, PIXELS, STATE
 
 Draw = tuple[Tensor, ...]
 Keys = Sequence[str | tuple[str, ...]] | None
@@ -78,9 +78,14 @@ class Augmentation(Transform):
 class AugmentationPipeline(Compose):
     """Augmentations applied one after another."""
 
-    def for_acting(self, observations: Tensor) -> Tensor:
+    def for_acting(self, observations: Any) -> Any:
+        """Of one batch, or of several under their keys."""
+        if not isinstance(observations, Tensor):
+            return {key: self.for_acting(observations[key]) for key in (PIXELS, STATE)}
+        observes = "pixels" if observations.ndim > 2 else "state"
         for augmentation in self.transforms:
-            observations = augmentation.for_acting(observations)
+            if augmentation.observes == observes:
+                observations = augmentation.for_acting(observations)
         return observations
 
     def render_size(self, image_size: int) -> int:

@@ -65,7 +65,7 @@ def make_pipeline(entries: Sequence[Entry], obs: str, image_size: int) -> Augmen
     requests = [_read(entry) for entry in entries]
     _check_combination(requests, obs)
     pipeline = AugmentationPipeline(*map(_build, requests))
-    if obs == "pixels" and (side := pipeline.render_size(image_size)) > _LARGEST_RENDER:
+    if obs != "state" and (side := pipeline.render_size(image_size)) > _LARGEST_RENDER:
         raise UserError(
             f"aug with image_size={image_size} needs renders of {side} pixels a side; "
             f"the most is {_LARGEST_RENDER}"
@@ -102,7 +102,7 @@ def _import_augmentation(path: str) -> type[Augmentation]:
 
 def _check_combination(requests: Sequence[_Request], obs: str) -> None:
     for name, kind, _ in requests:
-        if kind.observes != obs:
+        if obs not in (kind.observes, "both"):
             raise UserError(f"aug: {name} needs obs={kind.observes}, but this run has obs={obs}")
     for first, second in itertools.combinations(requests, 2):
         if first.kind is second.kind:

@@ -18,7 +18,7 @@ from drqv2_torchrl.config.user_code import import_from
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
-_PATH_KEYS = ("run_dir", "resume")
+_PATH_KEYS = ("run_dir", "resume", "record", "policy", "init_from", "replay.demos")
 
 
 def _task(name: str, default: Any = None, *, _root_: DictConfig) -> Any:
@@ -91,9 +91,11 @@ def path_override(key: str, path: str | Path) -> str:
     return f"{key}={QuotedString(escaped, Quote.single).with_quotes()}"
 
 
-def with_path_as_text(argument: str) -> str:
-    """Hydra then reads no list, number or interpolation into a path on the command line."""
+def for_hydra(argument: str) -> str:
+    """It then reads no list, number or interpolation into a path, and takes any `env_kwargs`."""
     key, _, value = argument.partition("=")
+    if key.startswith("env_kwargs"):
+        return f"++{argument}"
     if key not in _PATH_KEYS or value in ("", "null") or value[0] == value[-1] in "'\"":
         return argument
     return path_override(key, value)

@@ -157,6 +157,7 @@ def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
         "agent.base=sac": ("agent.noise.",),
         "agent.base=ddpg": ("agent.temperature.",),
         "agent.family=rad_ppo": ("replay.capacity",),
+        "replay.demos=None": ("replay.demo_share",),
     }
     causes = {f"{key}={value}" for key, value in settings.items()} & unused_with.keys()
     unused = {key: c for c in causes for key in settings if key.startswith(unused_with[c])}
@@ -164,4 +165,4 @@ def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
         unused.pop("agent.feature_dim", None)
     if not str(settings["agent._target_"]).startswith(BUILT_IN):  # It may use any of them.
         unused = {key: cause for key, cause in unused.items() if "." not in key}
-    return unused | {"render" if is_external(env) else "camera": f"env={env}"}
+    return unused | {"render": f"env={env}"} if is_external(env) else unused

@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
@@ -59,6 +60,25 @@ def _not_empty(value: Any) -> Any:
     return value
 
 
+def _as_cameras(value: Any) -> Any:
+    cameras = _as_list(value)
+    if not cameras or not all(type(c) is str or (type(c) is int and c >= 0) for c in cameras):
+        raise ValueError("expected a camera's name or number, or a list of them")
+    if len(cameras) > 1 and (len({*cameras, "auto", "own"}) < len(cameras) + 2):
+        raise ValueError("a list names each camera once, and auto and own stand alone")
+    return cameras if len(cameras) > 1 else cameras[0]
+
+
+def _as_policy(value: Any) -> Any:
+    """A checkpoint's frame, also from its file's name."""
+    if not isinstance(value, str) or value in ("latest", "best"):
+        return value
+    try:
+        return read_frame_count(Path(value).name.removeprefix("frame_").split(".safetensors")[0])
+    except ValueError:
+        raise ValueError("expected latest, best, or a checkpoint's frame or file") from None
+
+
 def _as_frames(value: Any) -> Any:
     return read_frame_count(value) if isinstance(value, str) else value
 
@@ -66,6 +86,8 @@ def _as_frames(value: Any) -> Any:
 Frames = Annotated[NonNegativeInt, BeforeValidator(_as_frames)]
 PositiveFrames = Annotated[PositiveInt, BeforeValidator(_as_frames)]
 Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
+StoredPath = Annotated[Folder, PlainSerializer(str)]
+WhichPolicy = Literal["latest", "best"] | NonNegativeInt
 
 
 class Section(BaseModel):
@@ -128,6 +150,8 @@ class TrainConfig(Section):
 class ReplayConfig(Section):
     capacity: PositiveInt
     storage: StorageChoice
+    demos: StoredPath | None
+    demo_share: Annotated[float, Field(gt=0, lt=1)]
 
 
 class EvalConfig(Section):
@@ -152,13 +176,15 @@ class CommonSettings(Section):
     """All of a run's settings but the agent's, which only its class can check."""
 
     env: Annotated[str, AfterValidator(canonical_task)]
-    obs: Literal["pixels", "state"]
+    env_kwargs: dict[str, Any]
+    obs: Literal["pixels", "state", "both"]
+    init_from: StoredPath | None
     preset: str
     seed: NonNegativeInt
     device: str
     precision: Literal["auto", "bfloat16", "float32"]
     render: RenderQuality
-    camera: Literal["auto", "own"]
+    camera: Annotated[str | int | list[str | int], BeforeValidator(_as_cameras)]
     image_size: Annotated[int, Field(ge=8, le=448)]
     frame_stack: PositiveInt
     action_repeat: PositiveInt
@@ -170,6 +196,16 @@ class CommonSettings(Section):
     checkpoint: CheckpointConfig
     log: LogConfig
 
+    @model_validator(mode="after")
+    def _arguments_are_wanted(self) -> Self:
+        if self.env_kwargs and not is_external(self.env):
+            raise ValueError(f"env_kwargs is for gym: and factory: environments, not {self.env}")
+        return self
+
+    def require_pixels(self, because: str) -> None:
+        if not self.sees_pixels:
+            raise ValueError(f"{because}, so it needs obs=pixels or obs=both")
+
     def steps(self, frames: int) -> int:
         """The agent's steps it takes to play at least `frames` frames."""
         return -(-frames // self.action_repeat)
@@ -178,9 +214,22 @@ class CommonSettings(Section):
         return steps * self.action_repeat
 
     @property
+    def sees_pixels(self) -> bool:
+        return self.obs != "state"
+
+    @property
+    def sees_state(self) -> bool:
+        return self.obs != "pixels"
+
+    @property
+    def cameras(self) -> list[str | int]:
+        """Those that were asked for by name or number."""
+        return [] if self.camera in ("auto", "own") else _as_list(self.camera)
+
+    @property
     def stacked_frames(self) -> int:
         """States are complete, so only pixels are stacked."""
-        return self.frame_stack if self.obs == "pixels" else 1
+        return self.frame_stack if self.sees_pixels else 1
 
     @property
     def wanted_precision(self) -> str:
@@ -189,7 +238,7 @@ class CommonSettings(Section):
 
     @property
     def records_video(self) -> bool:
-        wanted = self.obs == "pixels" if self.eval.video == "auto" else self.eval.video
+        wanted = self.sees_pixels if self.eval.video == "auto" else self.eval.video
         return wanted and self.eval.episodes > 0
 
     @property
@@ -199,7 +248,7 @@ class CommonSettings(Section):
 
     @property
     def renders(self) -> bool:
-        return self.obs == "pixels" or self.records_video
+        return self.sees_pixels or self.records_video
 
 
 class Config(CommonSettings):
@@ -219,15 +268,17 @@ class Command(Section):
     mode: Literal["train", "eval", "export"]
     run_dir: Folder | None
     resume: Folder | None
-    policy: Literal["latest", "best"]
+    policy: Annotated[WhichPolicy, BeforeValidator(_as_policy)]
+    record: Folder | None
     perturb: Annotated[list[Perturbation], BeforeValidator(_as_list)]
 
     @model_validator(mode="after")
     def _options_fit_the_mode(self) -> Self:
-        if self.perturb and self.mode != "eval":
-            raise ValueError("perturb only goes with mode=eval")
-        if self.policy == "best" and self.mode == "train":
-            raise ValueError("policy=best only goes with mode=eval or mode=export")
+        for key in ("perturb", "record"):
+            if getattr(self, key) and self.mode != "eval":
+                raise ValueError(f"{key} only goes with mode=eval")
+        if self.policy != "latest" and self.mode == "train":
+            raise ValueError(f"policy={self.policy} only goes with mode=eval or mode=export")
         return self
 
 

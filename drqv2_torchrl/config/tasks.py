@@ -17,6 +17,7 @@ _TABLE = yaml.safe_load((CONF_DIR / "tasks.yaml").read_text(encoding="utf-8"))
 TIERS: dict[str, tuple[str, ...]] = {
     name: tuple(tier["tasks"]) for name, tier in _TABLE["tiers"].items()
 }
+MANIPULATION_TASKS: tuple[str, ...] = tuple(_TABLE["manipulation"])
 
 
 def built_in(group: str) -> list[str]:

@@ -51,12 +51,16 @@ def import_class(path: str, key: str) -> type:
 def cause(error: Exception) -> str:
     """One line, with the last place in the user's own code that it passed."""
     text = f"{type(error).__name__}: {' '.join(str(error).split())}"
+    return f"{text} ({line})" if (line := users_line(error)) else text
+
+
+def users_line(error: Exception) -> str | None:
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
         is_library = _is_installed(file) or file.is_relative_to(Path(pkgutil.__file__).parent)
         if file.is_file() and not (is_library or file.is_relative_to(Path(__file__).parents[1])):
-            return f"{text} ({file}, line {frame.lineno})"
-    return text
+            return f"{file}, line {frame.lineno}"
+    return None
 
 
 def module_folders(settings: Mapping[str, Any]) -> dict[str, str]:

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from tensordict import TensorDictBase
+from tensordict import TensorDict, TensorDictBase
 from torchrl.collectors import Collector
 from torchrl.envs import EnvBase, ParallelEnv, TransformedEnv
 
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.envs import make_parts
-from drqv2_torchrl.envs.source import unbatched
+from drqv2_torchrl.envs import make_transforms, open_source
+from drqv2_torchrl.envs.source import FrameSource, observed, success_in, unbatched
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import ACTION, OBSERVATION_KEYS
+from drqv2_torchrl.keys import ACTION
 from drqv2_torchrl.system.processes import Workers, exit_with_parent
 from drqv2_torchrl.system.seeding import Stream, derive_seed
 
@@ -38,19 +38,25 @@ class Position:
 class TrainingEnv(TransformedEnv):
     """Environment number `index` of a run. Its first reset leads to `start`."""
 
-    def __init__(self, config: Config, render_size: int, index: int, start: Position) -> None:
-        super().__init__(*make_parts(config, render_size))
+    def __init__(
+        self, config: Config, source: FrameSource, render_size: int, index: int, start: Position
+    ) -> None:
+        super().__init__(source, make_transforms(config, source, render_size))
         self._seed_of = functools.partial(derive_seed, config.seed, Stream.TRAIN_EPISODE, index)
         self._stacked_frames = config.stacked_frames
         self._position = Position(start.episode, list(start.actions))
         self._has_stepped = False
 
     def step_and_maybe_reset(self, tensordict: TensorDictBase) -> tuple[TensorDictBase, ...]:
-        """The general version checks specs and nested keys, at the cost of a render."""
+        transitions, current = self.step_until_done(tensordict)
+        return transitions, self.reset() if current is None else current
+
+    def step_until_done(self, tensordict: TensorDictBase) -> tuple[TensorDictBase, Any]:
+        """The general step checks specs and nested keys, at the cost of a render."""
         following = self._step(tensordict)
         tensordict.set("next", following)
         if following.get("done"):
-            return tensordict, self.reset()
+            return tensordict, None
         entries = {key: entry for key, entry in following.items() if key != "reward"}
         return tensordict, unbatched(entries)
 
@@ -96,13 +102,15 @@ class WatchedParallelEnv(ParallelEnv):
 class StepCollector(Collector):
     """TorchRL's synchronous collector, one step at a time, with actions that its caller chooses.
 
-    The caller can then launch an update between choosing the actions and playing them.
+    The caller can then launch an update between choosing the actions and playing them. A single
+    environment is reset only when it is next observed, so it is free for evaluation until then.
     """
 
-    _carrier: TensorDictBase
+    _carrier: Any
 
     def __init__(self, env: EnvBase, observation_key: str) -> None:
-        self._given = _GivenActions(observation_key)
+        self._given, self._key = _GivenActions(), observation_key
+        self._play = env.step_and_maybe_reset if env.batch_size else env.step_until_done
         super().__init__(
             env,
             self._given,
@@ -117,10 +125,14 @@ class StepCollector(Collector):
         self._steps, self._exclude_private_keys = iter(self), False
 
     @property
-    def observations(self) -> torch.Tensor:
+    def is_between_episodes(self) -> bool:
+        return self._carrier is None
+
+    def observe(self) -> Any:
         """`[environments, ...]`, also for one."""
-        observations = self._carrier.get(self._given.in_keys[0])
-        return observations if self._carrier.ndim else observations[None]
+        if self._carrier is None:
+            self._carrier = self.env.reset()
+        return _of_each_environment(self._carrier, self._key)
 
     def step(self, actions: torch.Tensor) -> TensorDictBase:
         self._given.actions = actions
@@ -128,27 +140,30 @@ class StepCollector(Collector):
 
     def rollout(self) -> TensorDictBase:
         """One step needs no stacking, which with the general case would cost as much as physics."""
-        transitions, self._carrier = self.env.step_and_maybe_reset(self._given(self._carrier))
+        transitions, self._carrier = self._play(self._given(self._carrier))
         return transitions
 
 
 class _GivenActions:
     actions: torch.Tensor
 
-    def __init__(self, observation_key: str) -> None:
+    def __init__(self) -> None:
         # With its keys declared, the collector does not call the policy to discover them.
-        self.in_keys, self.out_keys = [observation_key], [ACTION]
+        self.in_keys, self.out_keys = ["done"], [ACTION]
 
     def __call__(self, current: TensorDictBase) -> TensorDictBase:
         return current.set(ACTION, self.actions if current.ndim else self.actions[0])
 
 
-def make_training_envs(
+def _of_each_environment(entries: TensorDictBase, key: str) -> Any:
+    seen = observed(entries, key)
+    return seen if entries.ndim else seen[None]
+
+
+def make_parallel_envs(
     config: Config, render_size: int, starts: Sequence[Position], workers: Workers
 ) -> EnvBase:
-    """One environment in this process, or several in processes that `workers` will end."""
-    if len(starts) == 1:
-        return TrainingEnv(config, render_size, 0, starts[0])
+    """Each in a process that `workers` will end."""
     factories = [
         functools.partial(_make_in_worker, config, render_size, index, start)
         for index, start in enumerate(starts)
@@ -167,23 +182,16 @@ def make_training_envs(
     return envs
 
 
-def observation_at(config: Config, render_size: int, index: int, start: Position) -> torch.Tensor:
-    env = TrainingEnv(config, render_size, index, start)
-    try:
-        return env.reset()[OBSERVATION_KEYS[config.obs]]
-    finally:
-        env.close()
-
-
 def _make_in_worker(config: Config, render_size: int, index: int, start: Position) -> TrainingEnv:
     exit_with_parent()
-    return TrainingEnv(config, render_size, index, start)
+    return TrainingEnv(config, open_source(config), render_size, index, start)
 
 
 class FinishedEpisode(NamedTuple):
     number: int
     episode_return: float
     steps: int
+    success: bool | None
 
 
 class Episodes:
@@ -192,15 +200,14 @@ class Episodes:
     def __init__(self, count: int, observation_key: str) -> None:
         self.positions = [Position() for _ in range(count)]
         self.finished = self.diverged = 0
-        self.last_observations: torch.Tensor | None = None
+        self._last: Any = None
         self._returns = [0.0] * count
         self._key = observation_key
 
     def observe(self, transitions: TensorDictBase) -> Iterator[FinishedEpisode]:
         """Follow one step of each environment."""
         count, following = len(self.positions), transitions.get("next")
-        observations = following.get(self._key)
-        self.last_observations = observations if transitions.ndim else observations[None]
+        self._last = _of_each_environment(following, self._key)
         columns = (
             transitions.get(ACTION).numpy().reshape(count, -1),
             following.get("reward").numpy().flat,
@@ -213,20 +220,25 @@ class Episodes:
             if done:
                 self.finished += 1
                 self.diverged += int(following.get("diverged").view(-1)[index])
-                episode = FinishedEpisode(self.finished, self._returns[index], len(actions))
+                totals = self._returns[index], len(actions), success_in(following, index)
                 self.start_next(index)
-                yield episode
+                yield FinishedEpisode(self.finished, *totals)
+
+    def repeats(self, index: int, env: TrainingEnv) -> bool:
+        """Whether that environment's actions so far lead `env` to where they led before."""
+        return bool((observed(env.reset(), self._key) == self._last[index]).all())
 
     def start_next(self, index: int) -> None:
         self.positions[index] = Position(self.positions[index].episode + 1)
         self._returns[index] = 0.0
 
     def state_dict(self) -> dict[str, Any]:
+        last = self._last
         return {
             "episodes": [position.episode for position in self.positions],
             "actions": [torch.from_numpy(np.array(p.actions, np.float32)) for p in self.positions],
             "returns": list(self._returns),
-            "last_observations": self.last_observations,
+            "last_observations": last.to_dict() if isinstance(last, TensorDictBase) else last,
             "finished": self.finished,
             "diverged": self.diverged,
         }
@@ -236,5 +248,6 @@ class Episodes:
             Position(episode, list(actions.numpy()))
             for episode, actions in zip(state["episodes"], state["actions"], strict=True)
         ]
-        self._returns, self.last_observations = state["returns"], state["last_observations"]
+        self._returns, last = state["returns"], state["last_observations"]
+        self._last = TensorDict(last, [len(self.positions)]) if isinstance(last, dict) else last
         self.finished, self.diverged = state["finished"], state["diverged"]

@@ -1,4 +1,4 @@
-"""dm_control's suite and its `reach_duplo`. Import this only after choosing a renderer."""
+"""dm_control's suite and its manipulation tasks. Import this only after choosing a renderer."""
 
 import logging
 import math
@@ -15,45 +15,52 @@ from dm_control.rl.control import PhysicsError
 from torchrl.envs import DMControlEnv
 
 from drqv2_torchrl.config.schema import Config, Perturbation
-from drqv2_torchrl.config.tasks import canonical_task
-from drqv2_torchrl.envs.source import FrameSource, Outcome
+from drqv2_torchrl.config.tasks import MANIPULATION_TASKS, canonical_task
+from drqv2_torchrl.envs.images import side_by_channel
+from drqv2_torchrl.envs.source import FrameSource, Outcome, with_shape
 from drqv2_torchrl.envs.visuals import Perturber, set_quality
 from drqv2_torchrl.errors import UserError, nearest_names
 
 SUITE_TASKS = {
     canonical_task(f"{domain}_{task}"): (domain, task) for domain, task in suite.ALL_TASKS
 }
-_REACH_DUPLO = "reach_duplo"
 
 
 class ControlSuite(FrameSource, DMControlEnv):
-    """TorchRL's environment with what it lacks: scaled actions, divergence and `reach_duplo`."""
+    """TorchRL's environment with what it lacks: scaled actions, divergence and manipulation."""
 
     def __init__(self, config: Config, perturb: Sequence[Perturbation] = ()) -> None:
         self._config, self._quality = config, config.render
-        self._camera_id: int | str
-        if config.env == _REACH_DUPLO:
-            super().__init__("manipulation", _REACH_DUPLO, random=config.seed % 2**32)
-            self._random, self._camera_id = self._env.random_state, "front_close"
+        usual_camera: int | str
+        if config.env in MANIPULATION_TASKS:
+            super().__init__("manipulation", config.env, random=config.seed % 2**32)
+            self._random, usual_camera = self._env.random_state, "front_close"
             limit = self._env._time_limit / self._env.control_timestep()
         else:
             super().__init__(*_domain_and_task(config.env), random=config.seed % 2**32)
             self._random = self._env.task.random
-            self._camera_id = 2 if config.env.startswith("quadruped") else 0
+            usual_camera = 2 if config.env.startswith("quadruped") else 0
             limit = self._env._step_limit
-            if config.obs == "pixels":
+            if not config.sees_state:
                 self._env.task.get_observation = lambda physics: {}  # up to a third of a frame
 
-        model = self._env.physics.model.ptr
+        model, cameras = self._env.physics.model.ptr, config.cameras or [usual_camera]
+        self._camera_ids = [_camera_id(model, camera, config.env) for camera in cameras]
+        self.image_count = len(cameras)
         set_quality(model, self._quality)
         self._perturber = Perturber(model, perturb) if perturb else None
-        self._cameras: dict[int, Camera] = {}
-        self._caster = None
+        self._cameras: dict[tuple[int, int], Camera] = {}
+        self._casters = {}
         if config.renders and config.casts_rays:
             from drqv2_torchrl.raycast import RayCaster  # Numba is slow to import.
 
-            self._caster = RayCaster(model, model.camera(self._camera_id).id)
+            self._casters = {camera: RayCaster(model, camera) for camera in self._camera_ids}
         self._observation: dict[str, np.ndarray] = {}
+        if config.sees_state:
+            self.start(0)
+        self.reads = [f"camera {camera}" for camera in cameras if config.sees_pixels]
+        self.reads += [with_shape(name, np.shape(x)) for name, x in self._observation.items()]
+        self.leaves_out = [] if config.sees_state else ["the state"]
 
         spec = self._env.action_spec()
         unlimited = spec.maximum >= mujoco.mjMAXVAL
@@ -63,7 +70,7 @@ class ControlSuite(FrameSource, DMControlEnv):
     def start(self, seed: int | None) -> None:
         if seed is not None:
             self._random.seed(seed)
-        # reach_duplo compiles a new model for each episode.
+        # A manipulation task compiles a new model for each episode.
         self._cameras.clear()
         self._observation.update(self._env.reset().observation)
         physics = self._env.physics
@@ -83,28 +90,34 @@ class ControlSuite(FrameSource, DMControlEnv):
     def state(self) -> np.ndarray:
         return np.concatenate([np.ravel(part) for part in self._observation.values()])
 
+    def look(self, size: int) -> np.ndarray:
+        return side_by_channel([self._draw(camera, size) for camera in self._camera_ids])
+
     def draw(self, size: int) -> np.ndarray:
-        if self._caster:
-            return self._caster.draw(self._env.physics.data.ptr, size)
-        # physics.render() would build and free a scene for every image.
-        if size not in self._cameras:
-            self._cameras[size] = Camera(self._env.physics, size, size, self._camera_id)
-        return self._cameras[size].render()
+        return self._draw(self._camera_ids[0], size)
 
     def release(self) -> None:
         self._cameras.clear()
         self._env.physics.free()
 
+    def _draw(self, camera: int, size: int) -> np.ndarray:
+        if self._casters:
+            return self._casters[camera].draw(self._env.physics.data.ptr, size)
+        # physics.render() would build and free a scene for every image.
+        if (camera, size) not in self._cameras:
+            self._cameras[camera, size] = Camera(self._env.physics, size, size, camera)
+        return self._cameras[camera, size].render()
+
     def _check_kwargs(self, kwargs: dict) -> None:
         """The task's name is checked before, with a better message."""
 
     def _build_env(self, env_name: str, task_name: str, **kwargs: Any) -> Any:
-        if task_name != _REACH_DUPLO:
+        if task_name not in MANIPULATION_TASKS:
             # Warnings about the suite's own model files are nothing that a user can act on.
             logging.getLogger("absl").addFilter(_is_not_deprecation)
             return super()._build_env(env_name, task_name, **kwargs)
         self.env_name, self.task_name = env_name, task_name
-        return _load_reach_duplo(self._config)
+        return _load_manipulation(self._config)
 
     def _make_specs(self, env: Any) -> None:
         """`describe` sets them."""
@@ -112,7 +125,7 @@ class ControlSuite(FrameSource, DMControlEnv):
 
 def _domain_and_task(name: str) -> tuple[str, str]:
     if name not in SUITE_TASKS:
-        hint = nearest_names(name, [*SUITE_TASKS, _REACH_DUPLO])
+        hint = nearest_names(name, [*SUITE_TASKS, *MANIPULATION_TASKS])
         if re.search(r"_v\d+$", name):
             hint = "A Gymnasium id is written as env=gym:Pendulum-v1."
         raise UserError(f"env={name} is not a task of the suite. {hint}")
@@ -123,15 +136,24 @@ def _is_not_deprecation(record: logging.LogRecord) -> bool:
     return "is deprecated" not in record.getMessage()
 
 
-def _load_reach_duplo(config: Config) -> Any:
+def _camera_id(model: mujoco.MjModel, camera: str | int, task: str) -> int:
+    names = [model.camera(number).name for number in range(model.ncam)]
+    if camera not in (*names, *range(len(names))):
+        known = ", ".join(f"{number} ({name})" for number, name in enumerate(names))
+        raise UserError(f"env={task} has no camera {camera}; it has {known}")
+    return names.index(camera) if isinstance(camera, str) else camera
+
+
+def _load_manipulation(config: Config) -> Any:
+    """Beside images the state is the arm's own, and alone it has the objects too."""
     with warnings.catch_warnings():  # importing composer turns every DeprecationWarning on
         from dm_control import manipulation
-    env = manipulation.load(
-        "reach_duplo_vision" if config.obs == "pixels" else "reach_duplo_features",
-        seed=config.seed % 2**32,
-    )
-    if config.obs == "pixels":
+    name = f"{config.env}_{'vision' if config.sees_pixels else 'features'}"
+    if name not in manipulation.ALL:
+        raise UserError(f"dm_control has env={config.env} only with obs=state")
+    env = manipulation.load(name, seed=config.seed % 2**32)
+    for key, observable in env.task.observables.items():
         # Its own camera would render on every frame of a repeat.
-        for observable in env.task.observables.values():
+        if key == "front_close" or not config.sees_state:
             observable.enabled = False
     return env

@@ -1,188 +1,206 @@
-"""Users' own environments: a Gymnasium id, or a factory that returns a TorchRL environment."""
+"""Users' own environments: what a run reads of them, and what they get wrong."""
 
 import functools
 import inspect
-import pkgutil
-import sys
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
-from torchrl.envs import EnvBase
 
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX
-from drqv2_torchrl.config.user_code import import_from
-from drqv2_torchrl.envs.source import FrameSource, Outcome
-from drqv2_torchrl.errors import UserError, missing_extra
+from drqv2_torchrl.config.user_code import cause, users_line
+from drqv2_torchrl.envs.adapters import Entry, MisbehaviourError, open_adapter
+from drqv2_torchrl.envs.gym_mujoco import camera_names, mend_rendering
+from drqv2_torchrl.envs.images import is_image, rgb_squares, side_by_channel
+from drqv2_torchrl.envs.source import FrameSource, Outcome, with_shape
+from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.keys import PIXELS
 
-_RENDERING_MODULE = "gymnasium.envs.mujoco.mujoco_rendering"
+_SUCCESS_KEYS = ("success", "is_success")
 
 
-class GymnasiumSource(FrameSource):
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        renders = config.renders
-        try:
-            import gymnasium
-        except ImportError:
-            raise missing_extra(f"env={config.env}", "gym") from None
-        self._name, self._spaces = config.env, gymnasium.spaces
-        import_from(Path.cwd())
-        try:
-            options: dict = {"render_mode": "rgb_array"} if renders else {}
-            self._env = gymnasium.make(config.env.removeprefix(GYM_PREFIX), **options)
-            mend_rendering(self._env, follow=config.camera == "auto")
-            self.start(0)
-            if renders:
-                self.draw(8)
-        except (TypeError, NotImplementedError) as error:
-            hint = "\nIf it cannot render, use obs=state." if renders else ""
-            raise UserError(f"env={config.env}: {error!r}{hint}") from None
-        except (gymnasium.error.Error, ImportError) as error:
-            raise UserError(f"env={config.env}: {error}") from None
-        actions = self._env.action_space
-        if not isinstance(actions, gymnasium.spaces.Box) or actions.dtype.kind != "f":
-            raise _discrete_actions(config.env, actions)
-        self._actions = actions
-        limit = self._env.spec.max_episode_steps if self._env.spec else None
-        self.describe(config, actions.low.ravel(), actions.high.ravel(), limit)
-
-    def start(self, seed: int | None) -> None:
-        self._observation, _ = self._env.reset(seed=seed)
-
-    def play(self, action: np.ndarray) -> Outcome:
-        shaped = action.astype(self._actions.dtype).reshape(self._actions.shape)
-        self._observation, reward, terminated, truncated, _ = self._env.step(shaped)
-        return Outcome(float(reward), bool(terminated), bool(truncated))
-
-    def state(self) -> np.ndarray:
-        return np.asarray(self._spaces.flatten(self._env.observation_space, self._observation))
-
-    def draw(self, size: int) -> np.ndarray:
-        return _resized(np.asarray(self._env.render()), size, self._name)
-
-    def release(self) -> None:
-        self._env.close()
+class _View(NamedTuple):
+    name: str
+    draw: Callable[[int], np.ndarray]
 
 
-class FactorySource(FrameSource):
-    """Around the user's environment, which may keep its state in its TensorDicts."""
+class ExternalSource(FrameSource):
+    """The agent sees the images in the observation, and `render()` only if there is none."""
+
+    reports_success = True
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self._name = config.env
-        import_from(Path.cwd())
         try:
-            factory = pkgutil.resolve_name(config.env.removeprefix(FACTORY_PREFIX))
-            inspect.signature(factory).bind()  # it is called without arguments
-        except (ImportError, AttributeError, ValueError, TypeError) as error:
-            raise UserError(f"env={config.env}: {error}") from None
-        self._env = factory()
-        if not isinstance(self._env, EnvBase) or self._env.batch_size:
-            raise UserError(f"env={config.env} must return one unbatched TorchRL environment")
-        mend_rendering(self._env, follow=config.camera == "auto")
-        self._actions = self._env.action_spec
-        if not (self._actions.dtype and self._actions.dtype.is_floating_point):
-            raise _discrete_actions(config.env, type(self._actions).__name__)
-        self._observed_keys = sorted(
-            (key for key, spec in self._env.observation_spec.items(True, True)
-             if key != PIXELS and spec.dtype.is_floating_point),
-            key=str,
-        )  # fmt: skip
-        bounds = (self._actions.space.low, self._actions.space.high)
-        low, high = (bound.cpu().numpy().ravel() for bound in bounds)
-        self.describe(config, low, high, limit=None)
+            self.adapter = adapter = open_adapter(config)
+        except Exception as error:
+            raise self._failure("cannot be opened", error) from None
+        try:
+            self._inner = getattr(adapter.env, "unwrapped", adapter.env)
+            mend_rendering(adapter.env, follow=config.camera == "auto")
+            self.start(0)
+            self._choose_entries(config)
+            if config.sees_pixels:
+                self.image_count = self.look(1).shape[-1] // 3
+            self.describe(config, adapter.action_low, adapter.action_high, adapter.limit)
+        except BaseException:
+            adapter.close()
+            raise
 
     def start(self, seed: int | None) -> None:
-        if seed is not None:
-            self._env.set_seed(seed)
-        self._current = self._env.reset()
+        try:
+            self.adapter.reset(seed)
+        except Exception as error:
+            raise self._failure("fails in reset()", error, "reset") from None
 
     def play(self, action: np.ndarray) -> Outcome:
-        shaped = torch.as_tensor(action, dtype=self._actions.dtype, device=self._actions.device)
-        self._current.set(self._env.action_key, shaped.reshape(self._actions.shape))
-        stepped = self._env.step(self._current)
-        self._current = self._env.step_mdp(stepped)
-        after = stepped["next"]
-        terminated = bool(after["terminated"])
-        return Outcome(float(after["reward"]), terminated, bool(after["done"]) and not terminated)
+        try:
+            reward, terminated, truncated, info = self.adapter.step(action)
+            return Outcome(
+                _number(reward, "the reward"),
+                bool(_number(terminated, "terminated")),
+                bool(_number(truncated, "truncated")),
+                success=_success(info),
+            )
+        except Exception as error:
+            raise self._failure("fails in step()", error, "step") from None
 
     def state(self) -> np.ndarray:
-        if not self._observed_keys:
-            raise UserError(f"env={self._name} has no floating-point observation for obs=state")
-        return np.concatenate(
-            [self._current[key].cpu().numpy().ravel() for key in self._observed_keys]
-        )
+        return np.concatenate([self._read(name).ravel() for name in self._state_names])
+
+    def look(self, size: int) -> np.ndarray:
+        return side_by_channel([view.draw(size) for view in self._views])
 
     def draw(self, size: int) -> np.ndarray:
-        if PIXELS not in self._current:
-            raise UserError(f'env={self._name} has no "{PIXELS}" entry to render; try obs=state')
-        image = self._current[PIXELS].cpu().numpy()
-        channels_first = image.ndim == 3 and image.shape[-1] != 3
-        return _resized(image.transpose(1, 2, 0) if channels_first else image, size, self._name)
+        return self._filmed.draw(size)[..., :3]
 
     def release(self) -> None:
-        self._env.close(raise_if_closed=False)
+        self.adapter.close()
+
+    def _choose_entries(self, config: Config) -> None:
+        """With `camera=own` no entry counts as an image."""
+        entries, finds_images = self.adapter.entries, config.camera != "own"
+        images = [n for n, entry in entries.items() if finds_images and _is_image(n, entry)]
+        rendered = _View("render()", self._render)
+        self._views = [self._view(camera, images) for camera in config.cameras]
+        self._views = self._views or [self._view(name, images) for name in images] or [rendered]
+        shows_entries = self._views[0].name in entries
+        self._filmed = rendered if shows_entries and self.adapter.can_render else self._views[0]
+
+        seen = [view.name for view in self._views]
+        self._state_names = [
+            name
+            for name, entry in entries.items()
+            if entry.may_be_state and name not in (*images, *seen)
+            if not finds_images or (name not in _SUCCESS_KEYS and entry.dtype.kind != "U")
+        ]
+        if config.sees_state and not self._state_names:
+            raise UserError(
+                f"env={self._name} observes no numbers besides images, so use obs=pixels"
+            )
+        read = seen * config.sees_pixels + self._state_names * config.sees_state
+        labels = {name: with_shape(name, entry.shape) for name, entry in entries.items()}
+        self.reads = [labels.get(name, name) for name in read]
+        self.leaves_out = [label for name, label in labels.items() if name not in read]
+
+    def _view(self, camera: str | int, images: list[str]) -> _View:
+        """An entry of the observation, or else a camera of its MuJoCo model."""
+        entries, in_model = self.adapter.entries, camera_names(self._inner)
+        if isinstance(camera, int) and camera < len(images):
+            camera = images[camera]
+        if isinstance(camera, str) and camera in entries and len(entries[camera].shape) > 1:
+            return _View(camera, functools.partial(self._observed, camera))
+        if camera in in_model or (not images and camera in range(len(in_model))):
+            number = in_model.index(camera) if isinstance(camera, str) else camera
+            return _View(f"camera {camera}", functools.partial(self._render, camera=number))
+        known = ", ".join([*images, *filter(None, in_model), "own"])
+        raise UserError(f"env={self._name} has no camera {camera}; choose from {known}")
+
+    def _observed(self, name: str, size: int) -> np.ndarray:
+        entry, values = self.adapter.entries[name], self._read(name)
+        # Bytes in a space that claims floats are still grey levels.
+        bounds = None if values.dtype == np.uint8 != entry.dtype else entry.bounds
+        try:
+            if values.shape != entry.shape:
+                raise self._misshapen(name, values)
+            return rgb_squares(values, size, bounds)
+        except ValueError as error:
+            raise UserError(
+                f"env={self._name} has an unusable image in {name}: {error}{self._where('step')}\n"
+                "Give its space the right bounds, or name the other images with camera=."
+            ) from None
+
+    def _render(self, size: int, camera: int | None = None) -> np.ndarray:
+        try:
+            if camera is not None:
+                self._inner.mujoco_renderer.camera_id = camera
+            if (image := self.adapter.render()) is None:
+                raise NotImplementedError
+            return rgb_squares(_as_array(image), size)[..., :3]  # A fourth channel is alpha.
+        except NotImplementedError:
+            raise UserError(
+                f"env={self._name} has no image in its observation, and renders none.\n"
+                'Make it with render_mode="rgb_array", or use obs=state.'
+            ) from None
+        except Exception as error:
+            raise self._failure("fails in render()", error, "render") from None
+
+    def _read(self, name: str) -> np.ndarray:
+        entry = self.adapter.entries[name]
+        try:
+            values = _as_array(entry.read())
+        except Exception as error:
+            raise self._failure(f"gives no {name} in its observation", error, "step") from None
+        if values.size != math.prod(entry.shape) or values.dtype.kind not in "biuf":
+            raise self._misshapen(name, values)
+        return values
+
+    def _misshapen(self, name: str, values: np.ndarray) -> UserError:
+        return UserError(
+            f"env={self._name} declares {with_shape(name, self.adapter.entries[name].shape)}, but "
+            f"gives {with_shape(str(values.dtype), values.shape)}{self._where('reset', 'step')}"
+        )
+
+    def _failure(self, what: str, error: Exception, method: str | None = None) -> UserError:
+        if isinstance(error, UserError):
+            return error
+        text = str(error) if isinstance(error, MisbehaviourError) else cause(error)
+        where = self._where(method) if method and not users_line(error) else ""
+        return UserError(f"env={self._name} {what}: {text}{where}")
+
+    def _where(self, *methods: str) -> str:
+        """Where they are defined, for faults that show only after they have returned."""
+        kind, places = type(self._inner), []
+        for name in methods:
+            with suppress(AttributeError, OSError, TypeError):
+                method = getattr(kind, f"_{name}", None) or getattr(kind, name)
+                line = inspect.getsourcelines(method)[1]
+                places.append(f"{name} is in {inspect.getsourcefile(method)}, line {line}")
+        return f" ({'; '.join(places)})" if places else ""
 
 
-def _discrete_actions(name: str, space: object) -> UserError:
-    return UserError(
-        f"env={name} has discrete actions ({space}); these agents need continuous ones"
-    )
+def _is_image(name: str, entry: Entry) -> bool:
+    is_called_so = name == PIXELS and len(entry.shape) > 1
+    return is_called_so or is_image(entry.shape, entry.dtype, *entry.bounds or (0, math.inf))
 
 
-def _resized(image: np.ndarray, size: int, name: str) -> np.ndarray:
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[-1] != 3:
-        raise UserError(f"env={name} must render uint8 RGB images, not {image.dtype} {image.shape}")
-    if image.shape[:2] == (size, size):
-        return image
-    return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BOX))
+def _as_array(value: Any) -> np.ndarray:
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
-def mend_rendering(env: Any, follow: bool) -> None:
-    """For any environment; those without Gymnasium's MuJoCo renderer inside stay as they are."""
-    if _RENDERING_MODULE in sys.modules:
-        _keep_viewers_in_their_own_contexts()
-        if follow:
-            _follow_the_robot(getattr(env, "unwrapped", None))
+def _number(value: Any, what: str) -> float:
+    if isinstance(value, float | int | np.floating | np.bool_):
+        return float(value)
+    if (values := _as_array(value)).size != 1 or values.dtype.kind not in "biuf":
+        raise MisbehaviourError(f"{what} must be one number, not {value!r:.60}")
+    return float(values.item())
 
 
-def _follow_the_robot(env: Any) -> None:
-    """Unless a camera is named, Gymnasium 1.4 uses a free one, which the robot runs away from."""
-    import mujoco
-
-    if not hasattr(env, "mujoco_renderer"):
-        return
-    asked_for = [getattr(env, name, None) for name in ("camera_id", "camera_name")]
-    asked_for.append(env.spec and env.spec.kwargs.get("default_camera_config"))
-    track = mujoco.mj_name2id(env.mujoco_renderer.model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
-    if track >= 0 and all(choice is None for choice in asked_for):
-        env.mujoco_renderer.camera_id = track
-
-
-@functools.cache
-def _keep_viewers_in_their_own_contexts() -> None:
-    """A viewer draws and frees in whichever OpenGL context is current, which may be another's.
-
-    The class itself is changed, since wrappers and factories also render where we cannot step in.
-    """
-    viewer_class = sys.modules[_RENDERING_MODULE].OffScreenViewer
-    render, free = viewer_class.render, viewer_class.free
-
-    def render_in_own_context(viewer: Any, *arguments: Any, **options: Any) -> Any:
-        viewer.make_context_current()
-        return render(viewer, *arguments, **options)
-
-    def free_in_own_context(viewer: Any) -> None:
-        if objects := vars(viewer).pop("con", None):
-            with viewer.opengl_context.as_current():
-                objects.free()
-            free(viewer)
-
-    viewer_class.render = render_in_own_context
-    # Its own close also shuts GLFW down, with every other viewer's context.
-    viewer_class.free = viewer_class.close = free_in_own_context
+def _success(info: Any) -> bool | None:
+    said = [(key, info.get(key, None)) for key in _SUCCESS_KEYS] if info is not None else []
+    flags = [_number(value, key) > 0 for key, value in said if value is not None]
+    return any(flags) if flags else None

@@ -2,6 +2,7 @@
 
 import functools
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from torchrl.envs import EnvBase
 
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.keys import ACTION, STATE
+from drqv2_torchrl.keys import ACTION, BOTH, PIXELS, STATE, SUCCESS
 
 # Evaluation would never end in an environment with no limit of its own.
 _LIMIT_WHERE_UNKNOWN = 10_000
@@ -30,6 +31,8 @@ class EnvShape:
     action_high: list[float]
     episode_steps: int | None
     """The length of a full episode, where it is known."""
+    state: int | None = None
+    """With `obs=both`, the length of the vector beside the images."""
 
     @property
     def action_dim(self) -> int:
@@ -40,8 +43,28 @@ class EnvShape:
         """Of the observations: images are bytes."""
         return torch.uint8 if len(self.observation) > 1 else torch.float32
 
-    def blank(self, count: int) -> Tensor:
-        return torch.zeros(count, *self.observation, dtype=self.dtype)
+    def blank(self, count: int) -> Any:
+        first = torch.zeros(count, *self.observation, dtype=self.dtype)
+        return {PIXELS: first, STATE: torch.zeros(count, self.state)} if self.state else first
+
+
+def observed(entries: TensorDictBase, key: str) -> Any:
+    """What an agent with that key sees: one tensor, or a TensorDict of pixels and a state."""
+    if key != BOTH:
+        return entries.get(key)
+    state = entries.get(STATE)
+    parts = {PIXELS: entries.get(PIXELS), STATE: state}
+    return TensorDict._new_unsafe(parts, batch_size=state.shape[:-1])
+
+
+def success_in(entries: TensorDictBase, index: int = 0) -> bool | None:
+    """Of that environment's episode, if it has said."""
+    said = int(entries.get(SUCCESS).view(-1)[index]) if SUCCESS in entries else -1
+    return None if said < 0 else bool(said)
+
+
+def with_shape(name: str, shape: Sequence[int]) -> str:
+    return f"{name} {list(shape)}"
 
 
 class Outcome(NamedTuple):
@@ -50,15 +73,21 @@ class Outcome(NamedTuple):
     truncated: bool
     diverged: bool = False
     """The physics blew up, so the episode cannot go on."""
+    success: bool | None = None
 
 
 class FrameSource(EnvBase):
     """One frame a step, with actions in [-1, 1]. It draws nothing unless asked.
 
-    With `obs=state` it observes one vector, `"observation"`. A diverged simulation truncates the
-    episode and sets `"diverged"`. A seed takes effect at the next reset.
+    Unless `obs=pixels`, it observes one vector, `"observation"`. A diverged simulation truncates
+    the episode and sets `"diverged"`. A seed takes effect at the next reset.
     """
 
+    reads: list[str]
+    """What a run takes from the task, for people to read. So is `leaves_out`."""
+    leaves_out: list[str]
+    image_count = 1
+    reports_success = False
     _next_seed: int | None = None
 
     @abstractmethod
@@ -74,8 +103,12 @@ class FrameSource(EnvBase):
         """The observation as one vector."""
 
     @abstractmethod
+    def look(self, size: int) -> np.ndarray:
+        """The agent's images, as uint8 `[size, size, 3 × images]`. Valid until the next call."""
+
+    @abstractmethod
     def draw(self, size: int) -> np.ndarray:
-        """A uint8 image shaped `[size, size, 3]`, valid until the next call."""
+        """The same for the one image of a video."""
 
     @abstractmethod
     def release(self) -> None:
@@ -84,19 +117,23 @@ class FrameSource(EnvBase):
     def describe(
         self, config: Config, low: np.ndarray, high: np.ndarray, limit: int | None
     ) -> None:
-        """Set the specs, from the task's own bounds on actions and on an episode's frames."""
+        """Set the specs, from the task's own bounds on actions and on an episode's frames.
+
+        An episode must have started.
+        """
         if not np.abs([low, high]).max() < _LARGEST_ACTION:
             raise UserError(f"env={config.env} has unbounded actions; give its action space limits")
         self.action_low, self.action_high, self._half_range = low, high, (high - low) / 2
         limits = filter(None, (limit, config.episode_frames))
         self.episode_frames = min(limits, default=_LIMIT_WHERE_UNKNOWN)
-        self._observes_state, self._episode = config.obs == "state", _Episode()
+        self._observes_state, self._episode = config.sees_state, _Episode()
         flag = Categorical(2, (1,), dtype=torch.bool)
-        observed = {"diverged": flag}
+        specs = {"diverged": flag}
         if self._observes_state:
-            self.start(0)
-            observed[STATE] = Unbounded(self.state().shape)
-        self.observation_spec = Composite(observed)
+            specs[STATE] = Unbounded(self.state().shape)
+        if self.reports_success:
+            specs[SUCCESS] = Bounded(-1, 1, (1,), dtype=torch.int8)
+        self.observation_spec = Composite(specs)
         self.action_spec = Bounded(-1.0, 1.0, low.shape)
         self.reward_spec = Unbounded((1,), dtype=torch.float64)
         self.done_spec = Composite(
@@ -114,7 +151,7 @@ class FrameSource(EnvBase):
 
     def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
         self.start(self._next_seed)
-        self._next_seed, self._episode.frame = None, 0
+        self._next_seed, self._episode.frame, self._episode.success = None, 0, -1
         return unbatched(self._entries(terminated=False, truncated=False, diverged=False))
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
@@ -123,8 +160,10 @@ class FrameSource(EnvBase):
             within = np.minimum(np.maximum(action, -1.0, dtype=np.float64), 1.0)
             episode.given_action = given
             episode.scaled_action = self.action_low + self._half_range * (within + 1)
-        reward, terminated, truncated, diverged = self.play(episode.scaled_action.copy())
+        reward, terminated, truncated, diverged, success = self.play(episode.scaled_action.copy())
         episode.frame += 1
+        if success is not None:
+            episode.success = max(episode.success, int(success))
         truncated = truncated or diverged or episode.frame >= self.episode_frames
         entries = self._entries(terminated, truncated and not terminated, diverged)
         return unbatched(entries | {"reward": torch.from_numpy(np.array([reward], np.float64))})
@@ -134,6 +173,8 @@ class FrameSource(EnvBase):
         entries = dict(zip(("done", "terminated", "truncated", "diverged"), flags, strict=True))
         if self._observes_state:
             entries[STATE] = torch.from_numpy(self.state().astype(np.float32))
+        if self.reports_success:
+            entries[SUCCESS] = torch.from_numpy(np.array([self._episode.success], np.int8))
         return entries
 
 
@@ -153,5 +194,6 @@ class _Episode:
     """Apart from the environment, whose attributes are slow to set."""
 
     frame: int = 0
+    success: int = -1
     given_action: bytes | None = None
     scaled_action: Any = None

@@ -46,14 +46,14 @@ class ActionRepeat(Transform):
 
 
 class Render(Transform):
-    """Adds `"pixels"`, uint8 `[3, size, size]`, from one call of `draw(size)` a step."""
+    """Adds `"pixels"`, uint8 `[3 × images, size, size]`, from one call of `draw(size)` a step."""
 
-    def __init__(self, draw: Callable[[int], np.ndarray], size: int) -> None:
+    def __init__(self, draw: Callable[[int], np.ndarray], size: int, images: int = 1) -> None:
         super().__init__()
-        self.draw, self.size = draw, size
+        self.draw, self.size, self.images = draw, size, images
 
     def transform_observation_spec(self, observation_spec: Composite) -> TensorSpec:
-        shape = (3, self.size, self.size)
+        shape = (3 * self.images, self.size, self.size)
         return observation_spec.set(PIXELS, Bounded(0, 255, shape, dtype=torch.uint8))
 
     def _reset(
@@ -63,7 +63,7 @@ class Render(Transform):
 
     def _call(self, next_tensordict: TensorDictBase) -> TensorDictBase:
         if next_tensordict.get("diverged", False):  # There is no sound pose to draw.
-            image = np.zeros((3, self.size, self.size), np.uint8)
+            image = np.zeros((3 * self.images, self.size, self.size), np.uint8)
         else:
             image = self.draw(self.size).transpose(2, 0, 1).copy()
         return next_tensordict.set(PIXELS, torch.from_numpy(image))

@@ -13,7 +13,8 @@ from typing import Any
 import safetensors.torch
 
 from drqv2_torchrl.config.schema import Config, Perturbation
-from drqv2_torchrl.envs.source import EnvShape
+from drqv2_torchrl.envs import has_one_instance
+from drqv2_torchrl.envs.source import EnvShape, FrameSource
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation.player import EpisodeOrder, Player, Score
 from drqv2_torchrl.runs.layout import Snapshot
@@ -36,7 +37,7 @@ def workers_beside_training(config: Config, on_gpu: bool) -> int:
 
 
 def worker_count(config: Config, idle_cores: int) -> int:
-    if config.eval.episodes == 0:
+    if config.eval.episodes == 0 or has_one_instance(config):
         return 0
     if config.eval.workers != "auto":
         return config.eval.workers
@@ -45,10 +46,16 @@ def worker_count(config: Config, idle_cores: int) -> int:
 
 class Evaluator:
     def __init__(
-        self, config: Config, shape: EnvShape, workers: int, perturb: Sequence[Perturbation] = ()
+        self,
+        config: Config,
+        shape: EnvShape,
+        workers: int,
+        perturb: Sequence[Perturbation] = (),
+        source: FrameSource | None = None,
     ) -> None:
+        """With a `source`, episodes are played on it, whenever their results are asked for."""
         self._config = config
-        make_player = functools.partial(Player, config, shape, perturb)
+        make_player = functools.partial(Player, config, shape, perturb, source)
         timeout = config.train.worker_timeout_seconds
         self._pool = (
             WorkerPool(make_player, workers, timeout) if workers else InlinePool(make_player)
@@ -59,14 +66,17 @@ class Evaluator:
     def pending(self) -> list[Snapshot]:
         return [snapshot for snapshot, _ in self._queue]
 
-    def submit(self, snapshot: Snapshot, video: Path, seed: int, stream: Stream) -> None:
-        """`seed` and `stream` choose the episodes."""
+    def submit(
+        self, snapshot: Snapshot, video: Path, seed: int, stream: Stream, demos: Path | None = None
+    ) -> None:
+        """`seed` and `stream` choose the episodes. `demos` begins the paths of their recordings."""
         config = self._config
         orders = [
             EpisodeOrder(
                 snapshot["weights"],
                 derive_seed(seed, stream, snapshot["step"], episode),
                 video if episode == 0 and config.records_video else None,
+                Path(f"{demos}_{episode:04d}.npz") if demos else None,
             )
             for episode in range(config.eval.episodes)
         ]
@@ -124,7 +134,7 @@ class WorkerPool:
         weights = safetensors.torch.save({k: v.contiguous() for k, v in orders[0].weights.items()})
         try:
             with self._workers.starting():
-                return [self._executor.submit(_play, weights, o.seed, o.video) for o in orders]
+                return [self._executor.submit(_play, weights, *order[1:]) for order in orders]
         except BrokenProcessPool:
             raise _worker_died() from None
 
@@ -165,5 +175,5 @@ def _start_worker(make_player: Callable[[], Player]) -> None:
     _player = make_player()
 
 
-def _play(weights: bytes, seed: int, video: Path | None) -> Score | None:
-    return _player.play(EpisodeOrder(safetensors.torch.load(weights), seed, video))
+def _play(weights: bytes, *rest_of_the_order: Any) -> Score | None:
+    return _player.play(EpisodeOrder(safetensors.torch.load(weights), *rest_of_the_order))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from drqv2_torchrl.agents import Policy
+from drqv2_torchrl.envs.source import FrameSource
 from drqv2_torchrl.evaluation.evaluator import Evaluator
+from drqv2_torchrl.evaluation.player import success_rate
 from drqv2_torchrl.runs.checkpoints import Checkpoints
 from drqv2_torchrl.runs.layout import Best, RunState, Snapshot, StoredPolicy
 from drqv2_torchrl.system.seeding import Stream
@@ -28,8 +30,8 @@ class Scoreboard:
     def unscored(self) -> list[Snapshot]:
         return self._evaluator.pending if self._evaluator else self._restored
 
-    def start(self, workers: int) -> None:
-        self._evaluator = Evaluator(self._config, self._policy.shape, workers)
+    def start(self, workers: int, source: FrameSource | None) -> None:
+        self._evaluator = Evaluator(self._config, self._policy.shape, workers, source=source)
         while self._restored:
             self._queue(self._restored.pop(0))
 
@@ -41,8 +43,8 @@ class Scoreboard:
 
     def results(
         self, stop: Callable[[], bool], drain: bool
-    ) -> Iterator[tuple[Snapshot, float, dict[str, float]]]:
-        """Finished evaluations, each with its mean return and its other `COLUMNS`."""
+    ) -> Iterator[tuple[Snapshot, float, float | None, dict[str, float]]]:
+        """Finished evaluations, each with its mean return, success rate and other `COLUMNS`."""
         for snapshot, scores in self._evaluator.results(stop, drain) if self._evaluator else ():
             returns = [score.episode_return for score in scores]
             mean = statistics.fmean(returns)
@@ -51,7 +53,7 @@ class Scoreboard:
                 self.best = Best(score=mean, policy=policy)
                 self._checkpoints.save_best(self.best)
             others = statistics.pstdev(returns), len(returns), sum(s.diverged for s in scores)
-            yield snapshot, mean, dict(zip(COLUMNS, others, strict=True))
+            yield snapshot, mean, success_rate(scores), dict(zip(COLUMNS, others, strict=True))
 
     def stored_policy(self, weights: dict[str, Any], step: int) -> StoredPolicy:
         shape = dataclasses.asdict(self._policy.shape)

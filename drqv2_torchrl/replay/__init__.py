@@ -4,6 +4,7 @@ from typing import Any
 
 from torchrl.data import ImmutableDatasetWriter, TensorDictReplayBuffer
 
+from drqv2_torchrl.replay.mixing import MixIn
 from drqv2_torchrl.replay.samplers import (
     FadingWindowSampler,
     PriorityWindowSampler,
@@ -15,7 +16,9 @@ from drqv2_torchrl.replay.writer import EpisodeWriter
 __all__ = [
     "EpisodeWriter",
     "FadingWindowSampler",
+    "MixIn",
     "PriorityWindowSampler",
+    "Sequences",
     "UniformWindowSampler",
     "WindowStorage",
     "make_replay_buffer",

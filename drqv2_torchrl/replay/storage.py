@@ -42,6 +42,7 @@ class WindowStorage(Storage):
         frame_stack: for all observations, or under each one's key.
         horizon: the steps in a window, if sequences are to be longer than `nstep`.
         fields: further entries of each step to keep, each with an example of one value.
+        prefix: of its files' names, where two storages are saved to one folder.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class WindowStorage(Storage):
         *,
         horizon: int | None = None,
         fields: Mapping[NestedKey, Tensor] | None = None,
+        prefix: str = "",
     ) -> None:
         memory = {observation_key: renders} if isinstance(renders, Tensor) else dict(renders)
         first, *others = memory.values()
@@ -70,10 +72,11 @@ class WindowStorage(Storage):
         self.frame_stack = max(self.stacks.values())
 
         def table(name: str, shape: Any, dtype: torch.dtype, device: Any = self.device) -> Ring:
-            return Ring(name, torch.zeros(self.max_size, *shape, dtype=dtype, device=device))
+            rows = torch.zeros(self.max_size, *shape, dtype=dtype, device=device)
+            return Ring(prefix + name, rows)
 
         self.observations = {
-            key: Ring(f"renders{number or ''}", data)
+            key: Ring(f"{prefix}renders{number or ''}", data)
             for number, (key, data) in enumerate(memory.items())
         }
         self.fields = {

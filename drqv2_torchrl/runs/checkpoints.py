@@ -13,7 +13,7 @@ from drqv2_torchrl.replay.memory import remove_unused_segments, segments_of
 from drqv2_torchrl.runs.folder import Record, RunFolder
 from drqv2_torchrl.runs.layout import Best, RunState, StoredPolicy
 from drqv2_torchrl.runs.logs import RunLog, has_rows
-from drqv2_torchrl.runs.upgrades import upgraded_state
+from drqv2_torchrl.runs.upgrades import upgraded_state, upgraded_weights
 from drqv2_torchrl.system.files import UnusableFileError, remove_partials, set_aside
 from drqv2_torchrl.system.tensor_files import ForeignFileError, TensorFolder
 from drqv2_torchrl.system.terminal import say
@@ -94,19 +94,30 @@ class Checkpoints:
     def save_best(self, best: Best) -> None:
         self._files.save(_BEST, best)
 
-    def load_policy(self, which: str) -> StoredPolicy:
+    def load_policy(self, which: str | int) -> StoredPolicy:
+        return self.load_chosen(which)["policy"]
+
+    def load_chosen(self, which: str | int) -> Any:
+        """The `"latest"` checkpoint or that of a frame, as it is stored, or the `"best"` policy."""
+        if isinstance(which, int):
+            if _name(which) not in (names := self._names()):
+                kept = ", ".join(str(_frame_in(name)) for name in names) or "none"
+                raise UserError(
+                    f"{self._files.path} has no checkpoint of frame {which}, but keeps {kept}"
+                )
+            return self._load(_name(which))
         if which not in ("latest", "best"):
-            raise UserError(f"policy={which}: expected latest or best")
+            raise UserError(f"policy={which}: expected latest, best or a checkpoint's frame")
         if which == "best":
             try:
-                return self._files.load(_BEST)["policy"]
+                return self._files.load(_BEST)
             except UnusableFileError as error:
                 hint = "A run writes it after its first evaluation, and restores it on resume=."
                 raise UserError(f"{error}\n{hint}") from None
         others = []
         for name in reversed(self._names()):
             try:
-                policy = self._load(name)["policy"]
+                state = self._load(name)
             except UnusableFileError as error:
                 may_be_latest = self.record.was_killed or name <= _name(self.record.frame)
                 if may_be_latest and not isinstance(error, ForeignFileError):
@@ -116,7 +127,7 @@ class Checkpoints:
                 others.append(error)
             else:
                 self._note_a_missing_last(name)
-                return policy
+                return state
         raise self._nothing_to_load(others)
 
     def _names(self) -> list[str]:
@@ -162,6 +173,26 @@ class Checkpoints:
         if all(isinstance(problem, ForeignFileError) for problem in problems):
             summary += f" and has the run_id in {self.folder.record}"
         return UserError(f"{problems[0]}\n{summary}.")
+
+
+def weights_in(source: Path) -> tuple[int, dict[str, Any]]:
+    """The frame and the networks of a run's latest checkpoint, or of one of its files."""
+    which: str | int = "latest"
+    if source.name == _BEST or _CHECKPOINT_NAME.fullmatch(source.name):
+        which = "best" if source.name == _BEST else _frame_in(source.name)
+    folder = RunFolder(source if which == "latest" else source.absolute().parents[1])
+    if not folder.record.exists():
+        raise UserError(f"init_from={source} is neither a run folder nor a checkpoint in one")
+    stored = Checkpoints(folder).load_chosen(which)
+    policy = stored["policy"]
+    weights = (
+        upgraded_weights(stored["agent"]["learner"]) if "agent" in stored else policy["weights"]
+    )
+    return policy["frame"], weights
+
+
+def _frame_in(name: str) -> int:
+    return int(Path(name).stem.removeprefix("frame_"))
 
 
 def _name(frame: int) -> str:

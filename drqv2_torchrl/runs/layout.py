@@ -11,7 +11,7 @@ from drqv2_torchrl.system.machine import GIGABYTE
 TABLES = ("train", "eval")
 
 # With its critics, their targets, Adam's moments and the best policy.
-_POLICIES_PER_CHECKPOINT = 11
+_POLICIES_PER_CHECKPOINT = 14
 _BYTES_PER_VIDEO_PIXEL = 12  # for a whole episode
 
 
@@ -26,6 +26,7 @@ class RunPaths:
         """Each start adds its number."""
         self.videos = path / "videos"
         self.curve = path / "curve.png"
+        self.inputs = path / "inputs.png"
         self.evaluations = path / "evaluations"
         self.export = path / "export"
         self.lock = path / ".lock"
@@ -41,7 +42,7 @@ class RunPaths:
 
     def written_by_training(self) -> list[Path]:
         folders = (self.checkpoints, self.events.parent, self.videos)
-        return [*map(self.table, TABLES), *folders, self.curve]
+        return [*map(self.table, TABLES), *folders, self.curve, self.inputs]
 
 
 class Snapshot(TypedDict):

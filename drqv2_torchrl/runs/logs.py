@@ -37,13 +37,18 @@ class RunLog:
         }
         self._mirrors: list[Mirror] = []
 
-    def use_columns(self, columns: Mapping[str, Sequence[str]]) -> None:
-        """This also starts the tables that have nothing stored."""
+    def has_column(self, name: str) -> bool:
+        return any(name in table.columns for table in self._tables.values())
+
+    def use_columns(
+        self, columns: Mapping[str, Sequence[str]], earlier: Mapping[str, str] = {}
+    ) -> None:
+        """New ones are empty so far, or as in `earlier`. This also starts the tables."""
         for name, headings in columns.items():
             if name not in self._tables:
                 path = self._folder.table(name)
                 self._tables[name] = _Table(path, _csv_line(headings), after_kill=False)
-            self._tables[name].use_columns(list(headings))
+            self._tables[name].use_columns(list(headings), earlier)
 
     def mirror_to(self, mirror: Mirror) -> None:
         for name, table in self._tables.items():
@@ -68,18 +73,18 @@ class RunLog:
 class _Table:
     def __init__(self, path: Path, text: bytes, after_kill: bool) -> None:
         self.path, self.text = path, bytearray(text)
-        self._columns = text.partition(b"\n")[0].decode().split(",")
+        self.columns = text.partition(b"\n")[0].decode().split(",")
         self._restore(after_kill)
 
-    def use_columns(self, columns: list[str]) -> None:
-        if columns != self._columns:
-            rows = csv.DictReader(self.text.decode().splitlines())
-            self._columns, self.text = columns, bytearray(csv_table(columns, rows))
+    def use_columns(self, columns: list[str], earlier: Mapping[str, str]) -> None:
+        if columns != self.columns:
+            rows = ({**earlier, **row} for row in csv.DictReader(self.text.decode().splitlines()))
+            self.columns, self.text = columns, bytearray(csv_table(columns, rows))
             self._rewrite()
 
     def append(self, row: Row) -> None:
         self.repair()
-        line = _csv_line([_short(row[key]) if key in row else "" for key in self._columns])
+        line = _csv_line([_short(row[key]) if key in row else "" for key in self.columns])
         # Not kept open, since an editor that saves the file replaces it.
         with self.path.open("ab") as file:
             file.write(line)

@@ -54,11 +54,16 @@ def print_start(config: Config, run_dir: Path, facts: dict[str, Any], first_upda
     say(f"  folder    {run_dir}")
     say(f"  device    {device}, {facts['precision']}")
     say(f"  renderer  {facts['renderer'] or 'none'}")
+    say(f"  reads     {', '.join(facts['reads'])}")
+    if facts["leaves_out"]:
+        say(f"  ignores   {', '.join(facts['leaves_out'])}")
     say(f"  replay    {facts['replay']}")
+    if "weights" in facts:
+        say(f"  weights   {facts['weights']}")
     if facts["hardware"]["gpu"] and "llvmpipe" in (facts["renderer"] or ""):
         say("note: the GPU will wait for this software renderer; see docs/rendering.md")
     for key, cause in unused_settings(flatten(config.model_dump()), config.env).items():
-        if key in overridden:
+        if key in overridden and (key, overridden[key]) != ("camera", "own"):
             say(f"note: {key} has no effect on learning with {cause}")
     if config.steps(config.train.frames) < first_update:
         say(f"note: nothing is learned with train.frames below {config.frames(first_update):,}")
@@ -80,6 +85,8 @@ def print_finished(folder: RunFolder, frame: int, stopwatch: Stopwatch, curve: P
             f"  return    {evaluations[-1]['episode_return']:.1f} at the last evaluation; the best "
             f"was {best['episode_return']:.1f}, at frame {best['frame']:,.0f}"
         )
+        if "success" in evaluations[-1]:
+            say(f"  success   {evaluations[-1]['success']:.0%} at the last evaluation")
     if curve:
         say(f"  curve     {curve}")
     if (video := folder.video(frame)).exists():

@@ -52,9 +52,11 @@ def upgraded_settings(stored: Any) -> Any:
     """The contents of a config.yaml. What is not that passes through, to be refused by name."""
     if not (isinstance(stored, dict) and isinstance(stored.get("agent"), dict)):
         return stored
-    # Runs from before `camera` keep the view that they learned from.
-    drew_itself = is_external(str(stored.get("env"))) and stored.get("obs") == "pixels"
-    settings = {"camera": "own" if drew_itself else "auto"} | stored
+    # Runs from before `camera` keep what they learned from: render(), or all of the observation.
+    camera = "own" if is_external(str(stored.get("env"))) else "auto"
+    settings: Any = {"camera": camera, "env_kwargs": {}, "init_from": None} | stored
+    if isinstance(stored.get("replay"), dict):
+        settings["replay"] = {"demos": None, "demo_share": 0.25} | stored["replay"]
     if "_target_" not in stored["agent"] and str(stored["agent"].get("name")) in _CLASSES:
         settings["agent"] = _with_a_class(stored["agent"])
     return settings
@@ -67,6 +69,14 @@ def upgraded_state(state: Any, folder: RunPaths, read_best: Callable[[], Best | 
     if "adam" in state["agent"]["learner"]:
         _name_optimisers_and_metrics(state["agent"])
     return state
+
+
+def upgraded_weights(learner: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's networks alone."""
+    networks = learner["networks"]
+    return (
+        {_renamed(name): each for name, each in networks.items()} if "adam" in learner else networks
+    )
 
 
 def _with_a_class(agent: dict[str, Any]) -> dict[str, Any]:
@@ -86,7 +96,7 @@ def _name_optimisers_and_metrics(agent: dict[str, Any]) -> None:
         optimiser = "optimiser" if kind == "rollout" else f"{part}_optimiser"
         optimisers.setdefault(optimiser, {})[_renamed(name)] = moments
     agent["learner"] = {
-        "networks": {_renamed(name): weight for name, weight in old["networks"].items()},
+        "networks": upgraded_weights(old),
         "optimisers": optimisers,
         "metrics": {_METRICS_BY_COUNT[kind][len(sums) - 1]: sums for sums in old["metrics"]},
     }

@@ -127,8 +127,9 @@ def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> 
                 choose_compute(device, "float32")
             else:
                 parse_device(device)
-        for task, config in {config.env: config for config in configs}.items():
-            if not is_external(task) and not any(task in tier for tier in TIERS.values()):
+        for config in {repr((each.env, each.obs, each.camera)): each for each in configs}.values():
+            is_known = not config.cameras and any(config.env in tier for tier in TIERS.values())
+            if not (is_known or is_external(config.env)):
                 from drqv2_torchrl.envs.control_suite import ControlSuite
 
                 ControlSuite(config).close()
@@ -143,15 +144,16 @@ def _check_room(jobs: Sequence[Job], folder: Path) -> None:
     needed, agents = 0, {}
     for job in jobs:
         config = job.config
-        size = config.image_size
-        kind = repr((config.agent, config.aug, config.obs, size, config.frame_stack))
+        size, cameras = config.image_size, len(config.cameras) or 1
+        kind = repr((config.agent, config.aug, config.obs, size, config.frame_stack, cameras))
         if kind not in agents:
             side = make_pipeline(config.aug, config.obs, size).render_size(size)
-            stack = [3 * config.frame_stack, side, side]
-            seen = stack if config.obs == "pixels" else [_GUESSED_STATE]
+            stack = [3 * cameras * config.frame_stack, side, side]
+            seen = stack if config.sees_pixels else [_GUESSED_STATE]
+            beside = _GUESSED_STATE if config.obs == "both" else None
             bound = [1.0] * _GUESSED_ACTIONS
             try:
-                agents[kind] = make_agent(config, EnvShape(seen, bound, bound, None))
+                agents[kind] = make_agent(config, EnvShape(seen, bound, bound, None, beside))
             except Exception:
                 if config.agent.class_path.startswith(BUILT_IN):
                     raise

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     TRAIN_EPISODE = 1
     EVAL_EPISODE = 2
     TEST_EPISODE = 3
+    OPENING = 4
 
 
 def derive_seed(seed: int, stream: Stream, *counters: int) -> int:

@@ -52,7 +52,13 @@ class Progress:
             )
 
     def show_return(self, name: str, value: float) -> None:
-        self._returns[name] = f"{name} {value:.4g}"
+        self._show(name, f"{value:.4g}")
+
+    def show_success(self, share: float) -> None:
+        self._show("success", f"{share:.0%}")
+
+    def _show(self, name: str, text: str) -> None:
+        self._returns[name] = f"{name} {text}"
         if self._bar is not None:
             self._bar.set_postfix_str(", ".join(self._returns.values()), refresh=False)
 

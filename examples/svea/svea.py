@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 
-from drqv2_torchrl.agents import DrQv2
+from drqv2_torchrl.agents import DrQv2, observed
 from drqv2_torchrl.losses import DrQv2Loss, td_error
 
 
@@ -29,8 +29,9 @@ class SVEALoss(DrQv2Loss):
 
     def qvalue_loss(self, batch):
         target = self.td_target(batch)
-        features = self.encoder(batch["pixels"])
-        strong_features = self.encoder(random_convolution(batch["pixels"]))
+        features = self.encoder(batch[self.observation_key])
+        strong_batch = batch.copy().set("pixels", random_convolution(batch["pixels"]))
+        strong_features = self.encoder(observed(strong_batch, self.observation_key))
         entries = td_error(self.critic(features, batch["action"]), target)
         strong = td_error(self.critic(strong_features, batch["action"]), target)["loss_qvalue"]
         entries["loss_qvalue"] = entries["loss_qvalue"].lerp(strong, self.strong_weight)
@@ -43,8 +44,7 @@ class SVEA(DrQv2):
 
         def check(self, config):
             super().check(config)
-            if config.obs != "pixels":
-                raise ValueError("SVEA augments images, so it needs obs=pixels")
+            config.require_pixels("SVEA augments images")
 
     Loss = SVEALoss
 

@@ -6,7 +6,7 @@ import pytest
 from hydra.errors import HydraException
 from tiny_runs import tiny
 
-from drqv2_torchrl.config.compose import load_config, with_path_as_text
+from drqv2_torchrl.config.compose import for_hydra, load_config
 from drqv2_torchrl.config.method import default_name
 from drqv2_torchrl.config.tasks import TIERS
 from drqv2_torchrl.errors import UserError
@@ -18,7 +18,7 @@ from drqv2_torchrl.train import train
 
 
 def plan(*arguments):
-    return plan_sweep(sweep_loader(), list(map(with_path_as_text, arguments)))
+    return plan_sweep(sweep_loader(), list(map(for_hydra, arguments)))
 
 
 def configs(*arguments):

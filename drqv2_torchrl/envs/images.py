@@ -1,0 +1,76 @@
+"""Images as environments and recordings have them, made into the square RGB ones of a run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+WHITE = 255
+
+_SHORTEST_SIDE = 8
+_MOST_CHANNELS = 16
+_SHORTEST_FLOAT_SIDE = 16
+_ROUNDING = 1e-3  # of the range
+
+
+def is_image(shape: Sequence[int], dtype: np.dtype, low: float, high: float) -> bool:
+    """Without a channel axis, only the bounds can tell a grey image from a table of numbers."""
+    if len(shape) == 2 and dtype != np.uint8:
+        return min(shape) >= _SHORTEST_FLOAT_SIDE and (low, high) in ((0, 1), (0, WHITE))
+    if len(shape) not in (2, 3, 4):
+        return False
+    height, width, channels = channels_last(np.broadcast_to(0, shape[-3:])).shape
+    return min(height, width) >= _SHORTEST_SIDE and channels <= _MOST_CHANNELS
+
+
+def channels_last(image: np.ndarray) -> np.ndarray:
+    """`[H, W, C]`. The channel axis is the shorter of the first and the last."""
+    if image.ndim == 2:
+        return image[..., None]
+    is_last = image.shape[-1] <= image.shape[0] or image.shape[-1] == 3
+    return image if is_last else image.transpose(1, 2, 0)
+
+
+def rgb_squares(
+    values: np.ndarray, size: int, bounds: tuple[float, float] | None = None
+) -> np.ndarray:
+    """uint8 `[size, size, 3 × images]`, from one image or from several along a first axis.
+
+    Channels are taken in threes, and each that is left over as a grey image, so none is lost.
+    `bounds` are black and white: by default 0 and 1 for floats, and 0 and 255 otherwise.
+    """
+    if values.ndim not in (2, 3, 4) or not values.size:
+        raise ValueError(f"an image has 2 to 4 axes, but this is shaped {list(values.shape)}")
+    values = _as_bytes(values, *bounds or (0, 1 if values.dtype.kind in "fb" else WHITE))
+    squares = []
+    for image in map(channels_last, values if values.ndim == 4 else [values]):
+        if (channels := image.shape[-1]) > _MOST_CHANNELS:
+            raise ValueError(f"no end of the shape {list(values.shape)} can be a channel axis")
+        in_threes = channels - channels % 3
+        squares += [_square(image[..., at : at + 3], size) for at in range(0, in_threes, 3)]
+        greys = (_square(image[..., at], size) for at in range(in_threes, channels))
+        squares += [grey[..., None].repeat(3, axis=-1) for grey in greys]
+    return side_by_channel(squares)
+
+
+def side_by_channel(images: Sequence[np.ndarray]) -> np.ndarray:
+    return images[0] if len(images) == 1 else np.concatenate(images, axis=-1)
+
+
+def _as_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    if values.dtype == np.uint8 and (black, white) == (0, WHITE):
+        return values
+    least, most, slack = float(values.min()), float(values.max()), _ROUNDING * (white - black)
+    found = f"its values run from {least:g} to {most:g}"
+    if not (black - slack <= least and most <= white + slack):
+        raise ValueError(f"{found}, but black is {black:g} and white is {white:g}")
+    if (black, white) == (0, WHITE) and most <= 1 and (values % 1).any():
+        raise ValueError(f"{found}, but white is {WHITE}, so the agent would see black")
+    levels = (values.astype(np.float32) - black) * (WHITE / (white - black))
+    return levels.round().clip(0, WHITE).astype(np.uint8)
+
+
+def _square(image: np.ndarray, size: int) -> np.ndarray:
+    if image.shape[:2] == (size, size):
+        return image
+    return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BOX))
