@@ -73,6 +73,9 @@ class GymnasiumAdapter(Adapter):
         self.can_render = has_render and env.render_mode == "rgb_array"
 
     def reset(self, seed: int | None) -> None:
+        inner = self.env.unwrapped
+        if seed is not None and isinstance(inner.np_random, np.random.Generator):
+            inner.np_random = np.random.default_rng(seed)  # Some, like Meta-World's, ignore `seed`.
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise MisbehaviourError("it must return (observation, info), as Gymnasium's does")
