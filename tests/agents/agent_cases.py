@@ -41,8 +41,9 @@ def prepared(*overrides, device="cpu", dtype=torch.float32, size=SMALL):
     """An agent that is ready to train. SVEA's YAML is on the search path."""
     config = _load_config((*size, *overrides), SVEA / "conf")
     side = make_pipeline(config.aug, config.obs, config.image_size).render_size(config.image_size)
-    observation = [9, side, side] if config.obs == "pixels" else [STATE_DIM]
-    shape = EnvShape(observation, [-1.0] * ACTION_DIM, [1.0] * ACTION_DIM, episode_steps=None)
+    observation = [9, side, side] if config.sees_pixels else [STATE_DIM]
+    beside = STATE_DIM if config.obs == "both" else None
+    shape = EnvShape(observation, [-1.0] * ACTION_DIM, [1.0] * ACTION_DIM, None, beside)
     agent = make_agent(config, shape)
     agent.prepare(Workplace(Compute(torch.device(device), dtype)))
     return agent
@@ -52,7 +53,23 @@ def observations(agent, *batch):
     shape = (*batch, *agent.shape.observation)
     if agent.config.obs == "state":
         return torch.randn(shape)
-    return torch.randint(256, shape, dtype=torch.uint8)
+    pixels = torch.randint(256, shape, dtype=torch.uint8)
+    if agent.config.obs == "pixels":
+        return pixels
+    return TensorDict(pixels=pixels, observation=torch.randn(*batch, STATE_DIM), batch_size=batch)
+
+
+def entries_of(agent, seen):
+    return dict(seen) if agent.key == "both" else {agent.key: seen}
+
+
+def demo(agent, steps, reward=7.0):
+    """An episode whose reward no played step has."""
+    seen, last = observations(agent, steps + 1), torch.arange(steps)[:, None] == steps - 1
+    following = {"reward": torch.full((steps, 1), reward), "done": last, "terminated": last & False}
+    following |= entries_of(agent, seen[1:])
+    entries = {"action": torch.zeros(steps, ACTION_DIM), "next": following}
+    return TensorDict(entries | entries_of(agent, seen[:-1]), [steps])
 
 
 def replay_batch(agent):
@@ -86,7 +103,7 @@ def play(agent, steps, ends=None):
 
     `ends` maps (environment, time) to "terminated", "truncated" or "diverged".
     """
-    envs, key = agent.config.train.num_envs, agent.key
+    envs = agent.config.train.num_envs
     played, current = [], observations(agent, envs)
     for time in range(steps // envs):
         action = agent.act(current, time * envs)
@@ -94,19 +111,21 @@ def play(agent, steps, ends=None):
             agent.launch_updates(time * envs)
         kinds = [(ends or {}).get((env, time)) for env in range(envs)]
         done = torch.tensor([kind is not None for kind in kinds])
+        seen = observations(agent, envs)
         following = {
-            key: observations(agent, envs),
+            **entries_of(agent, seen),
             "reward": torch.rand(envs, 1),
             "done": done[:, None],
             **{
                 end: torch.tensor([[k == end] for k in kinds]) for end in ("terminated", "diverged")
             },
         }
-        played.append(TensorDict({key: current, "action": action, "next": following}, [envs]))
+        step = {**entries_of(agent, current), "action": action, "next": following}
+        played.append(TensorDict(step, [envs]))
         agent.store(played[-1])
         if agent.on_policy:
             agent.launch_updates(time * envs)
-        current = following[key].clone()
+        current = seen.clone()
         current[done] = observations(agent, int(done.sum()))
     return torch.stack(played, dim=1)
 

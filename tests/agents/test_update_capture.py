@@ -8,6 +8,7 @@ import torch
 from agent_cases import (
     OFF_POLICY,
     PIXELS_ONLY,
+    demo,
     learn_from,
     needs_gpu,
     observations,
@@ -20,7 +21,7 @@ from agent_cases import (
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from drqv2_torchrl.agents import Agent
+from drqv2_torchrl.agents import Agent, observed
 
 PPO = ("agent.rollout_steps=20", "agent.epochs=3")  # in batches of 8, 8 and 4
 MRQ = [
@@ -60,6 +61,7 @@ def meta_as_gpu(monkeypatch):
     [
         *(*OFF_POLICY, *PIXELS_ONLY, *MRQ),
         *("agent=rad_sac obs=state", "agent._target_=own_methods.Replaying"),
+        *("agent=drq obs=both", f"{MRQ[0]} obs=both replay.demos=any"),
     ],
 )
 def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu, monkeypatch):
@@ -72,11 +74,13 @@ def test_sampling_and_updating_never_involve_the_host(overrides, meta_as_gpu, mo
     agent = prepared(*overrides.split(), device="meta")
     for part in ("storage", "sampler"):
         getattr(agent.replay, part).load_state_dict(getattr(filled.replay, part).state_dict())
+    if agent.config.replay.demos:
+        agent.add_demos([demo(agent, 9)])
 
     agent.learn()  # Adam makes its state before a capture
     with OffTheHost() as watcher:  # No update is counted, so MR.Q starts a block again.
         agent.learn()
-        agent.explore(agent.replay.storage.get(torch.arange(2, device="meta"))[agent.key])
+        agent.explore(observed(agent.replay.storage.get(torch.arange(2, device="meta")), agent.key))
     assert watcher.operations > 100
 
 

@@ -10,6 +10,7 @@ from torchrl.envs import GymWrapper
 
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs import make_env
+from drqv2_torchrl.errors import UserError
 
 SMALL = {"width": 64, "height": 64}
 for name, options in {
@@ -33,7 +34,7 @@ def opened(name):
 
 
 def inner(env):
-    return env.base_env._env.unwrapped
+    return env.base_env.adapter.env.unwrapped
 
 
 def share_of_the_robot(name, metres):
@@ -58,6 +59,17 @@ def test_the_robot_is_in_the_picture_after_it_has_moved(name):
 )
 def test_a_camera_that_was_asked_for_stays(name):
     assert share_of_the_robot(f"gym:{name}", metres=30) == 0
+
+
+def test_a_models_cameras_are_chosen_by_name_or_number():
+    small = "+env_kwargs={width:16,height:16} image_size=16 frame_stack=1"
+    with closing(opened(f"gym:Swimmer-v5 camera=[track,0] {small}")) as env:
+        by_name, by_number = env.reset()["pixels"].chunk(2)
+        inner(env).mujoco_renderer.camera_id = -1
+        assert np.array_equal(by_name, by_number)
+        assert not np.array_equal(by_name.permute(1, 2, 0), inner(env).render())
+    with pytest.raises(UserError, match="no camera side; choose from track"):
+        opened(f"gym:Swimmer-v5 camera=side {small}")
 
 
 def test_instances_neither_draw_nor_free_in_one_anothers_context():

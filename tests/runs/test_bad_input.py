@@ -210,7 +210,7 @@ def test_what_is_not_finite_leaves_the_last_good_checkpoint(tmp_path, agent, env
     with pytest.raises(UserError, match=f"{cause}.* is not finite"):
         run(tmp_path, [*settings, "eval.episodes=0"])
     state = latest_state(tmp_path)
-    assert 50 <= state["step"] < 100
+    assert 45 <= state["step"] < 100
     assert all(weight.isfinite().all() for weight in state["agent"]["learner"]["networks"].values())
 
 

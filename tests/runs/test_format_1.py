@@ -48,6 +48,11 @@ def fingerprint(folder):
     return found | {k: sum(t.double().abs().sum().item() for t in v) for k, v in parts.items()}
 
 
+def filled(logged):
+    """Later releases have more columns."""
+    return [{key: value for key, value in row.items() if value} for row in logged]
+
+
 def extend(folder, frames):
     stored = RunFolder(folder).read_config()
     train(with_overrides(stored, {"train": {"frames": frames}}, ["train.frames"]), folder)
@@ -63,9 +68,8 @@ def test_it_loads_what_was_stored(agent):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_it_resumes(tmp_path, agent):
     folder = shutil.copytree(STORED / agent, tmp_path / agent)
-    before = rows(folder)
-    extend(folder, 400)
-    assert len(before) == 4 and rows(folder)[:4] == before and len(rows(folder)) >= 7
+    before, after = filled(rows(folder)), filled(rows(extend(folder, 400)))
+    assert len(before) == 4 and after[:4] == before and len(after) >= 7
     assert [row["frame"] for row in rows(folder, "eval")] == ["0", "200", "230", "400"]
 
 
@@ -94,7 +98,9 @@ def test_its_logs_and_best_policy_may_have_been_changed(tmp_path):
     (changed / "checkpoints/best_policy.safetensors").write_bytes(b"")
     assert learned(extend(whole, 400)) == learned(extend(changed, 400))
     for table in ("train", "eval"):
-        for found, expected in zip(rows(changed, table), rows(whole, table), strict=True):
+        for found, expected in zip(
+            *(filled(rows(x, table)) for x in (changed, whole)), strict=True
+        ):
             assert list(found) == list(expected)
             assert [*map(float, found.values())] == pytest.approx([*map(float, expected.values())])
     assert (changed / "eval.kept1.csv").read_text().startswith("frame;")
@@ -139,7 +145,7 @@ def test_flags_that_no_agent_has_any_more_go_on_as_they_did(tmp_path, name):
     stored = STORED.with_name("format_1_flags") / name
     folder = extend(shutil.copytree(stored, tmp_path / name), 200)
     assert len(rows(stored)) == 2 and load_policy(folder).frame == 200
-    for found, expected in zip(rows(folder), rows(stored, "continued"), strict=True):
+    for found, expected in zip(filled(rows(folder)), rows(stored, "continued"), strict=True):
         assert list(found) == list(expected)
         numbers = ([*map(float, row.values())] for row in (found, expected))
         assert next(numbers) == pytest.approx(next(numbers), rel=1e-3, abs=1e-4)

@@ -13,6 +13,8 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from tiny_runs import command, latest_state, learned, outcome, rows, run, start, tiny
 
 from drqv2_torchrl import load_policy
+from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.evaluate import evaluate
 from drqv2_torchrl.system.processes import Interrupted, stop_requests
 from drqv2_torchrl.system.terminal import Progress
 
@@ -43,10 +45,16 @@ def test_workers_give_the_scores_of_evaluating_in_line(tmp_path):
     assert outcome(inline) == outcome(workers)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", [*AGENTS, "mrq with both, two cameras and demonstrations"])
 def test_a_killed_run_ends_as_if_never_interrupted(tmp_path, agent):
     frames = 400 + 200 * KILLS
-    settings = tiny(agent, f"train.frames={frames}", "checkpoint.every_frames=14")
+    settings = tiny(agent.split()[0], f"train.frames={frames}", "checkpoint.every_frames=14")
+    if "both" in agent:
+        settings += ["obs=both", "camera=[fixed,1]"]
+        teacher = [*settings, "train.frames=2", "eval.episodes=2"]
+        folder = run(tmp_path / "teacher", teacher)
+        evaluate(load_config(teacher), folder, "latest", [], record=tmp_path / "demos")
+        settings += [f"replay.demos={tmp_path / 'demos'}"]
     whole, killed = run(tmp_path / "whole", settings), tmp_path / "killed"
     moments, during_saves = random.Random(agent), 0
     watching = EventAccumulator(str(killed / "tensorboard"))  # as a TensorBoard left running does
@@ -80,6 +88,7 @@ def test_a_killed_run_ends_as_if_never_interrupted(tmp_path, agent):
         ["obs=state", "env=finger_turn_easy"],
         ["env=gym:InvertedPendulum-v5", "obs=state"],
         ["train.num_envs=2"],
+        ["env=gym:gym_envs:Goal-v0", "obs=both", "train.num_envs=2"],
     ],
     ids=" ".join,
 )

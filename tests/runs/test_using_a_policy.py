@@ -7,12 +7,17 @@ import sys
 
 import imageio_ffmpeg
 import numpy as np
+import onnxruntime
 import pytest
 import torch
+from hydra.types import RunMode
 from tiny_runs import command, rows, run, tiny
 
 from drqv2_torchrl import load_policy
-from drqv2_torchrl.config.compose import load_config
+from drqv2_torchrl.config.compose import config_loader, for_hydra, load_config
+from drqv2_torchrl.config.schema import Command
+from drqv2_torchrl.config.validation import validate
+from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluate import evaluate, summarise
 from drqv2_torchrl.evaluation.player import Player
 from drqv2_torchrl.export import export
@@ -59,6 +64,30 @@ def test_exported_policies_act_alike_without_the_package(tmp_path, settings):
     assert expected.std(0).max() > 1e-3  # so that a constant would not pass
     for name in ("pt2", "onnx"):
         np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), expected, atol=1e-4, rtol=0)
+
+
+def test_a_policy_of_images_and_a_state_is_exported_from_any_kept_checkpoint(tmp_path):
+    settings = ["obs=both", "aug=[crop,amplitude_scale]", "checkpoint.every_frames=60"]
+    run(tmp_path, tiny("rad_sac", *settings, "train.frames=100", "eval.episodes=0"))
+    export(tmp_path, 60)
+    policy = load_policy(tmp_path, 60)
+    seen = policy.blank_observations(3)
+    seen = {"pixels": seen["pixels"].random_(256), "observation": seen["observation"].normal_()}
+    program = torch.export.load(tmp_path / "export/policy_frame60.pt2").module()
+    session = onnxruntime.InferenceSession(tmp_path / "export/policy_frame60.onnx")
+    (from_onnx,) = session.run(["actions"], {key: part.numpy() for key, part in seen.items()})
+    for actions in (program(seen).detach(), from_onnx):
+        np.testing.assert_allclose(actions, policy(seen), atol=1e-4)
+    assert policy.frame == 60 and not torch.equal(policy(seen), load_policy(tmp_path)(seen))
+    with pytest.raises(UserError, match="no checkpoint of frame 80, but keeps 60, 100"):
+        load_policy(tmp_path, 80)
+
+
+@pytest.mark.parametrize("typed", ["50000", "50k", "a b/checkpoints/frame_0000050000.safetensors"])
+def test_a_checkpoint_is_named_by_its_frame_or_its_file(typed):
+    overrides = ["mode=eval", for_hydra(f"policy={typed}")]
+    composed = config_loader().load_configuration("config", overrides, RunMode.RUN)
+    assert validate(Command, {key: composed[key] for key in Command.model_fields}).policy == 50_000
 
 
 def test_a_policy_acts_within_the_tasks_own_bounds(tmp_path):
@@ -130,7 +159,7 @@ def test_a_diverged_episode_is_counted_and_reset(tmp_path, monkeypatch):
     play, frames = ControlSuite.play, iter(range(10**6))
 
     def play_and_once_blow_up(self, action):
-        if next(frames) == 70:
+        if next(frames) == 2 + 70:  # The first step is a trial.
             self._env.physics.data.qvel[:] = torch.inf
         return play(self, action)
 
