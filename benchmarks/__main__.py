@@ -17,6 +17,7 @@ SECTIONS = {
     "sampling": ("parts", "sampling_rows"),
     "augmentations": ("augmentations", "rows"),
     "env": ("parts", "env_step_rows"),
+    "overhead": ("overhead", "rows"),
     "render": ("parts", "render_rows"),
     "raycast": ("parts", "raycast_rows"),
     "acting": ("parts", "acting_rows"),

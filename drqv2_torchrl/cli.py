@@ -29,7 +29,8 @@ from drqv2_torchrl.system.terminal import say
 
 def main() -> None:
     register_resolvers()
-    sys.argv[1:] = map(for_hydra, sys.argv[1:])
+    is_sweep = not {"-m", "--multirun"}.isdisjoint(sys.argv)
+    sys.argv[1:] = [for_hydra(argument, is_sweep) for argument in sys.argv[1:]]
     if "--version" in sys.argv:  # Hydra would answer with its own
         print(f"drqv2-torchrl {__version__}")
         return

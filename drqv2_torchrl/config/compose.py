@@ -18,7 +18,8 @@ from drqv2_torchrl.config.user_code import import_from
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
-_PATH_KEYS = ("run_dir", "resume", "record", "policy", "init_from", "replay.demos")
+_SWEPT_PATH_KEYS = ("init_from", "replay.demos")
+_PATH_KEYS = ("run_dir", "resume", "record", "policy", *_SWEPT_PATH_KEYS)
 
 
 def _task(name: str, default: Any = None, *, _root_: DictConfig) -> Any:
@@ -91,11 +92,14 @@ def path_override(key: str, path: str | Path) -> str:
     return f"{key}={QuotedString(escaped, Quote.single).with_quotes()}"
 
 
-def for_hydra(argument: str) -> str:
+def for_hydra(argument: str, is_sweep: bool = False) -> str:
     """It then reads no list, number or interpolation into a path, and takes any `env_kwargs`."""
     key, _, value = argument.partition("=")
     if key.startswith("env_kwargs"):
         return f"++{argument}"
     if key not in _PATH_KEYS or value in ("", "null") or value[0] == value[-1] in "'\"":
         return argument
+    if is_sweep and key in _SWEPT_PATH_KEYS and "," in value:
+        choices = (for_hydra(f"{key}={each}").partition("=")[2] for each in value.split(","))
+        return f"{key}={','.join(choices)}"
     return path_override(key, value)

@@ -20,6 +20,7 @@ from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.keys import PIXELS
 
 _SUCCESS_KEYS = ("success", "is_success")
+_SCALARS = (float, int, np.floating, np.bool_)
 
 
 class _View(NamedTuple):
@@ -60,12 +61,8 @@ class ExternalSource(FrameSource):
     def play(self, action: np.ndarray) -> Outcome:
         try:
             reward, terminated, truncated, info = self.adapter.step(action)
-            return Outcome(
-                _number(reward, "the reward"),
-                bool(_number(terminated, "terminated")),
-                bool(_number(truncated, "truncated")),
-                success=_success(info),
-            )
+            reward = _number(reward, "the reward")
+            return Outcome(reward, bool(terminated), bool(truncated), False, _success(info))
         except Exception as error:
             raise self._failure("fails in step()", error, "step") from None
 
@@ -122,11 +119,11 @@ class ExternalSource(FrameSource):
 
     def _observed(self, name: str, size: int) -> np.ndarray:
         entry, values = self.adapter.entries[name], self._read(name)
+        if values.shape != entry.shape:
+            raise self._misshapen(name, values)
         # Bytes in a space that claims floats are still grey levels.
-        bounds = None if values.dtype == np.uint8 != entry.dtype else entry.bounds
+        bounds = None if values.dtype.char == "B" != entry.dtype.char else entry.bounds
         try:
-            if values.shape != entry.shape:
-                raise self._misshapen(name, values)
             return rgb_squares(values, size, bounds)
         except ValueError as error:
             raise UserError(
@@ -189,11 +186,13 @@ def _is_image(name: str, entry: Entry) -> bool:
 
 
 def _as_array(value: Any) -> np.ndarray:
+    if type(value) is np.ndarray:  # Asking whether it is a tensor is slow.
+        return value
     return value.numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
 def _number(value: Any, what: str) -> float:
-    if isinstance(value, float | int | np.floating | np.bool_):
+    if isinstance(value, _SCALARS):
         return float(value)
     if (values := _as_array(value)).size != 1 or values.dtype.kind not in "biuf":
         raise MisbehaviourError(f"{what} must be one number, not {value!r:.60}")
@@ -201,6 +200,8 @@ def _number(value: Any, what: str) -> float:
 
 
 def _success(info: Any) -> bool | None:
-    said = [(key, info.get(key, None)) for key in _SUCCESS_KEYS] if info is not None else []
-    flags = [_number(value, key) > 0 for key, value in said if value is not None]
-    return any(flags) if flags else None
+    success = None
+    for key in _SUCCESS_KEYS if info is not None else ():
+        if (value := info.get(key, None)) is not None:
+            success = success or _number(value, key) > 0
+    return success

@@ -42,6 +42,8 @@ def rgb_squares(
     if values.ndim not in (2, 3, 4) or not values.size:
         raise ValueError(f"an image has 2 to 4 axes, but this is shaped {list(values.shape)}")
     values = _as_bytes(values, *bounds or (0, 1 if values.dtype.kind in "fb" else WHITE))
+    if values.shape == (size, size, 3):
+        return values
     squares = []
     for image in map(channels_last, values if values.ndim == 4 else [values]):
         if (channels := image.shape[-1]) > _MOST_CHANNELS:
@@ -58,7 +60,7 @@ def side_by_channel(images: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _as_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    if values.dtype == np.uint8 and (black, white) == (0, WHITE):
+    if values.dtype.char == "B" and (black, white) == (0, WHITE):
         return values
     least, most, slack = float(values.min()), float(values.max()), _ROUNDING * (white - black)
     found = f"its values run from {least:g} to {most:g}"

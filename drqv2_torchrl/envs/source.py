@@ -151,7 +151,8 @@ class FrameSource(EnvBase):
 
     def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
         self.start(self._next_seed)
-        self._next_seed, self._episode.frame, self._episode.success = None, 0, -1
+        self._next_seed, self._episode.frame = None, 0
+        self._episode.note_success(-1)
         return unbatched(self._entries(terminated=False, truncated=False, diverged=False))
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
@@ -162,8 +163,8 @@ class FrameSource(EnvBase):
             episode.scaled_action = self.action_low + self._half_range * (within + 1)
         reward, terminated, truncated, diverged, success = self.play(episode.scaled_action.copy())
         episode.frame += 1
-        if success is not None:
-            episode.success = max(episode.success, int(success))
+        if success is not None and success > episode.success:
+            episode.note_success(int(success))
         truncated = truncated or diverged or episode.frame >= self.episode_frames
         entries = self._entries(terminated, truncated and not terminated, diverged)
         return unbatched(entries | {"reward": torch.from_numpy(np.array([reward], np.float64))})
@@ -174,7 +175,7 @@ class FrameSource(EnvBase):
         if self._observes_state:
             entries[STATE] = torch.from_numpy(self.state().astype(np.float32))
         if self.reports_success:
-            entries[SUCCESS] = torch.from_numpy(np.array([self._episode.success], np.int8))
+            entries[SUCCESS] = self._episode.success_entry
         return entries
 
 
@@ -195,5 +196,9 @@ class _Episode:
 
     frame: int = 0
     success: int = -1
+    success_entry: Any = None
     given_action: bytes | None = None
     scaled_action: Any = None
+
+    def note_success(self, said: int) -> None:
+        self.success, self.success_entry = said, torch.tensor([said], dtype=torch.int8)

@@ -1,6 +1,6 @@
 """A sparse task of your own. docs/environments.md walks through it.
 
-A hand must pick up a puck, by touching it, and carry it to a goal. Only a camera sees those two.
+A hand must pick up a puck, by touching it, and carry it to a goal. Only a camera sees the puck.
 `python carry.py DIR` writes ten scripted demonstrations.
 """
 
@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-SIDE, SPEED = 32, 0.15
+SIDE, SPEED, GOAL = 32, 0.15, np.array([0.6, 0.0])
 PIXELS = np.stack(np.meshgrid(*[np.linspace(-1.2, 1.2, SIDE)] * 2), axis=-1)
 
 
@@ -26,7 +26,6 @@ class Carry(gymnasium.Env):
         super().reset(seed=seed)  # Drawing from this generator alone lets a run resume exactly.
         self.hand = self.np_random.uniform(-1, 1, 2)
         self.puck = self.np_random.uniform([-0.9, -0.9], [-0.3, 0.9])
-        self.goal = self.np_random.uniform([0.3, -0.9], [0.9, 0.9])
         self.is_held = False
         return self.observe(), {}
 
@@ -35,11 +34,11 @@ class Carry(gymnasium.Env):
         self.is_held |= np.linalg.norm(self.hand - self.puck) < self.radius
         if self.is_held:
             self.puck = self.hand
-        success = np.linalg.norm(self.puck - self.goal) < self.radius
+        success = np.linalg.norm(self.puck - GOAL) < self.radius
         return self.observe(), 10.0 * success, success, False, {"success": success}
 
     def observe(self):
-        places = (self.puck, self.goal, self.hand)  # red, green and blue
+        places = (self.puck, GOAL, self.hand)  # red, green and blue
         distances = np.stack([np.linalg.norm(PIXELS - at, axis=-1) for at in places], axis=-1)
         camera = 255 * np.clip(3 - 3 * distances / self.radius, 0, 1)
         return {"camera": camera.astype(np.uint8), "hand": self.hand.astype(np.float32)}
@@ -52,7 +51,7 @@ def demonstrate(seed):
     env = Carry()
     seen, actions, rewards, terminated = [env.reset(seed=seed)[0]], [], [], False
     while not terminated:
-        target = env.goal if env.is_held else env.puck
+        target = GOAL if env.is_held else env.puck
         actions.append(np.clip((target - env.hand) / SPEED, -1, 1))
         observation, reward, terminated, _, _ = env.step(actions[-1])
         seen.append(observation)

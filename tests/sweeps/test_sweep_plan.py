@@ -18,7 +18,7 @@ from drqv2_torchrl.train import train
 
 
 def plan(*arguments):
-    return plan_sweep(sweep_loader(), list(map(for_hydra, arguments)))
+    return plan_sweep(sweep_loader(), [for_hydra(each, is_sweep=True) for each in arguments])
 
 
 def configs(*arguments):
@@ -28,6 +28,13 @@ def configs(*arguments):
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_tier_sweeps_its_tasks(tier):
     assert [config.env for config in configs(f"sweep={tier}", "seed=1")] == list(TIERS[tier])
+
+
+def test_demonstrations_and_arguments_can_be_swept():
+    found = configs("env=gym:A-v0", "replay.demos=null,my demos/[1]", "env_kwargs.size=1,2")
+    assert [(config.model_dump()["replay"]["demos"], config.env_kwargs) for config in found] == [
+        (demos, {"size": size}) for demos in (None, "my demos/[1]") for size in (1, 2)
+    ]
 
 
 def test_rad_sweeps_its_six_tasks_at_their_action_repeats():
