@@ -1,4 +1,4 @@
-"""What the package adds to a step of a Gymnasium environment, beside what it adds to a suite task's.
+"""What the package adds to a step of a Gymnasium environment, and to one of a suite task.
 
 Both simulators are hollow: they hand back ready arrays, so only the package's work is left.
 """
