@@ -22,5 +22,5 @@ if __name__ == "__main__":
     )
     image = np.zeros((84, 84, 3), np.uint8)
     Environment.step = lambda self, action: next(frames)
-    Camera.render = lambda self: image
+    Camera.render = lambda self, **_: image
     runpy.run_module("drqv2_torchrl", run_name="__main__")

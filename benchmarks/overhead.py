@@ -40,7 +40,7 @@ class Hollow(gymnasium.Env):
 
 
 def rows(compute: Compute) -> Iterator[Row]:
-    with mock.patch.object(Camera, "render", lambda camera: IMAGE):
+    with mock.patch.object(Camera, "render", lambda camera, **_: IMAGE):
         for obs in OBSERVATION_KEYS:
             own, suite = (
                 _stepper(env, obs) for env in (f"factory:{__name__}.Hollow", "cheetah_run")

@@ -16,7 +16,10 @@ mode: train # train, eval or export
 run_dir: null # by default runs/TASK_AGENT_seedN
 resume: null # a run folder to continue
 policy: latest # which policy eval and export use: latest, best or a checkpoint's frame
-perturb: [] # visual changes eval also scores under: colors, lighting, camera
+perturb: [] # visual changes eval also scores under: colors, lighting, camera, background
+background:
+  folder: null # of images or videos; without one, generated patterns
+  floor: false # whether it replaces the floor too
 record: null # a folder that eval writes its episodes to, for replay.demos
 
 env: cartpole_swingup

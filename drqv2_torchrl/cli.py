@@ -109,7 +109,7 @@ def _dispatch(command: Command, config: Config, run_dir: Path) -> None:
     elif command.mode == "eval":
         from drqv2_torchrl.evaluate import evaluate
 
-        evaluate(config, run_dir, command.policy, command.perturb, command.record)
+        evaluate(config, run_dir, command.policy, command.perturbations, command.record)
     else:
         from drqv2_torchrl.export import export
 

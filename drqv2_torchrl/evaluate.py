@@ -47,7 +47,7 @@ def evaluate(
         name += f"_{render}"
     # Each change alone, on the same episodes as the clean score.
     for kinds in [(), *((kind,) for kind in dict.fromkeys(perturb))]:
-        condition = kinds[0] if kinds else "clean"
+        condition = str(kinds[0]) if kinds else "clean"
         stem = out / f"{name}_{condition}"
         demos = record / f"frame{policy.frame}_seed{config.seed}" if record and not kinds else None
         scores = _play(config, policy, kinds, stem.with_suffix(".mp4"), demos)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from drqv2_torchrl.analysis.names import Metric, plain_name
 from drqv2_torchrl.analysis.notes import Notes
+from drqv2_torchrl.analysis.perturbed import under_changes
 from drqv2_torchrl.analysis.runs import Method
 from drqv2_torchrl.analysis.selection import load_methods
 from drqv2_torchrl.analysis.stats import INTERVALS, Bootstrap
@@ -71,6 +72,7 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
         metavar="NAME",
         help="success, or any logged column (default: the episode return)",
     )
+    add("--perturbed", action="store_true", help="mode=eval's scores, under each visual change")
     add("--tasks", metavar="NAMES", help=f"tasks or tiers ({', '.join(TIERS)}), comma-separated")
     add("--method", action="append", metavar="NAME", help="keep this method; may be repeated")
     add(
@@ -110,7 +112,8 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def methods_of(args: argparse.Namespace, notes: Notes) -> list[Method]:
-    return load_methods(args.paths, args.metric, args.tasks, args.method or [], args.rename, notes)
+    found = load_methods(args.paths, args.metric, args.tasks, args.method or [], args.rename, notes)
+    return under_changes(found, args.metric, notes) if args.perturbed else found
 
 
 def bootstrap_of(args: argparse.Namespace) -> Bootstrap:

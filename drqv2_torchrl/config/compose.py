@@ -19,7 +19,7 @@ from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
 
 _SWEPT_PATH_KEYS = ("init_from", "replay.demos")
-_PATH_KEYS = ("run_dir", "resume", "record", "policy", *_SWEPT_PATH_KEYS)
+_PATH_KEYS = ("run_dir", "resume", "record", "policy", "background.folder", *_SWEPT_PATH_KEYS)
 
 
 def _task(name: str, default: Any = None, *, _root_: DictConfig) -> Any:

@@ -28,7 +28,6 @@ from drqv2_torchrl.errors import UserError
 _SUFFIXES = {"": 1, "k": 1_000, "m": 1_000_000}
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Perturbation = Literal["colors", "lighting", "camera"]
 RenderQuality = Literal["exact", "raycast", "fast", "plain"]
 StorageChoice = Literal["auto", "gpu", "ram", "disk"]
 
@@ -262,6 +261,19 @@ class Config(CommonSettings):
         return self
 
 
+class Background(Section):
+    folder: Folder | None = None
+    floor: bool = False
+
+    def __str__(self) -> str:
+        """As in the names of its scores' files."""
+        source = [re.sub(r"[^\w-]", "-", self.folder.resolve().name)] if self.folder else []
+        return "_".join(["background", *["floor"] * self.floor, *source])
+
+
+Perturbation = Literal["colors", "lighting", "camera"] | Background
+
+
 class Command(Section):
     """What to do with a run. Not stored in its folder."""
 
@@ -270,13 +282,22 @@ class Command(Section):
     resume: Folder | None
     policy: Annotated[WhichPolicy, BeforeValidator(_as_policy)]
     record: Folder | None
-    perturb: Annotated[list[Perturbation], BeforeValidator(_as_list)]
+    perturb: Annotated[
+        list[Literal["colors", "lighting", "camera", "background"]], BeforeValidator(_as_list)
+    ]
+    background: Background
+
+    @property
+    def perturbations(self) -> list[Perturbation]:
+        return [self.background if kind == "background" else kind for kind in self.perturb]
 
     @model_validator(mode="after")
     def _options_fit_the_mode(self) -> Self:
         for key in ("perturb", "record"):
             if getattr(self, key) and self.mode != "eval":
                 raise ValueError(f"{key} only goes with mode=eval")
+        if self.background != Background() and "background" not in self.perturb:
+            raise ValueError("background.folder and background.floor need perturb=background")
         if self.policy != "latest" and self.mode == "train":
             raise ValueError(f"policy={self.policy} only goes with mode=eval or mode=export")
         return self

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from torch import Tensor
 from torchrl.envs import Compose, TransformedEnv
 
-from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.config.schema import Background, Config, Perturbation
 from drqv2_torchrl.config.tasks import is_external
 from drqv2_torchrl.envs import opengl
 from drqv2_torchrl.envs.adapters import is_gymnasiums_own
+from drqv2_torchrl.envs.backgrounds import files_in
 from drqv2_torchrl.envs.external import ExternalSource
 from drqv2_torchrl.envs.gl_probe import pin_mujoco_to_chosen_device
 from drqv2_torchrl.envs.source import EnvShape, FrameSource
@@ -79,3 +80,6 @@ def has_one_instance(config: Config) -> bool:
 def check_perturbable(config: Config, perturb: Sequence[Perturbation]) -> None:
     if perturb and (is_external(config.env) or not config.sees_pixels):
         raise UserError("perturb needs a dm_control task observed through pixels")
+    for kind in perturb:
+        if isinstance(kind, Background) and kind.folder:
+            files_in(kind.folder)

@@ -14,9 +14,10 @@ from dm_control.mujoco import Camera
 from dm_control.rl.control import PhysicsError
 from torchrl.envs import DMControlEnv
 
-from drqv2_torchrl.config.schema import Config, Perturbation
+from drqv2_torchrl.config.schema import Background, Config, Perturbation
 from drqv2_torchrl.config.tasks import MANIPULATION_TASKS, canonical_task
-from drqv2_torchrl.envs.images import side_by_channel
+from drqv2_torchrl.envs.backgrounds import Backdrop, hide_floor, paint_sky
+from drqv2_torchrl.envs.images import WHITE, side_by_channel
 from drqv2_torchrl.envs.source import FrameSource, Outcome, with_shape
 from drqv2_torchrl.envs.visuals import Perturber, set_quality
 from drqv2_torchrl.errors import UserError, nearest_names
@@ -47,14 +48,16 @@ class ControlSuite(FrameSource, DMControlEnv):
         model, cameras = self._env.physics.model.ptr, config.cameras or [usual_camera]
         self._camera_ids = [_camera_id(model, camera, config.env) for camera in cameras]
         self.image_count = len(cameras)
-        set_quality(model, self._quality)
+        self._background = next((kind for kind in perturb if isinstance(kind, Background)), None)
+        self._backdrop = Backdrop(self._background.folder) if self._background else None
         self._perturber = Perturber(model, perturb) if perturb else None
         self._cameras: dict[tuple[int, int], Camera] = {}
-        self._casters = {}
-        if config.renders and config.casts_rays:
-            from drqv2_torchrl.raycast import RayCaster  # Numba is slow to import.
-
-            self._casters = {camera: RayCaster(model, camera) for camera in self._camera_ids}
+        self._casters_without_sky = {}
+        if self._backdrop:
+            paint_sky(model, 0)
+            self._casters_without_sky = self._make_casters(model)
+        self._set_looks(model)
+        self._casters = self._make_casters(model)
         self._observation: dict[str, np.ndarray] = {}
         if config.sees_state:
             self.start(0)
@@ -74,7 +77,9 @@ class ControlSuite(FrameSource, DMControlEnv):
         self._cameras.clear()
         self._observation.update(self._env.reset().observation)
         physics = self._env.physics
-        set_quality(physics.model.ptr, self._quality)
+        self._set_looks(physics.model.ptr)
+        if self._backdrop:
+            self._backdrop.start(seed)
         if self._perturber:
             self._perturber.apply(physics.model.ptr, physics.data.ptr, seed)
 
@@ -100,13 +105,36 @@ class ControlSuite(FrameSource, DMControlEnv):
         self._cameras.clear()
         self._env.physics.free()
 
+    def _set_looks(self, model: mujoco.MjModel) -> None:
+        set_quality(model, self._quality)
+        if self._background:
+            paint_sky(model, WHITE)
+            if self._background.floor:
+                hide_floor(model)
+
+    def _make_casters(self, model: mujoco.MjModel) -> dict[int, Any]:
+        if not (self._config.renders and self._config.casts_rays):
+            return {}
+        from drqv2_torchrl.raycast import RayCaster  # Numba is slow to import.
+
+        return {camera: RayCaster(model, camera) for camera in self._camera_ids}
+
     def _draw(self, camera: int, size: int) -> np.ndarray:
+        if not self._backdrop:
+            return self._draw_scene(camera, size)
+        under_black = self._draw_scene(camera, size, sky=False).copy()
+        step = self._episode.frame // self._config.action_repeat
+        return self._backdrop.behind(under_black, self._draw_scene(camera, size), step)
+
+    def _draw_scene(self, camera: int, size: int, sky: bool = True) -> np.ndarray:
         if self._casters:
-            return self._casters[camera].draw(self._env.physics.data.ptr, size)
+            casters = self._casters if sky else self._casters_without_sky
+            return casters[camera].draw(self._env.physics.data.ptr, size)
         # physics.render() would build and free a scene for every image.
         if (camera, size) not in self._cameras:
             self._cameras[camera, size] = Camera(self._env.physics, size, size, camera)
-        return self._cameras[camera, size].render()
+        flags = None if sky else {"skybox": False}
+        return self._cameras[camera, size].render(render_flag_overrides=flags)
 
     def _check_kwargs(self, kwargs: dict) -> None:
         """The task's name is checked before, with a better message."""

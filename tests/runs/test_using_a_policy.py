@@ -110,11 +110,12 @@ def test_eval_scores_and_films_without_the_replay(tmp_path):
     run(tmp_path, tiny("drqv2", "agent.lr=1e-2"))
     shutil.rmtree(tmp_path / "checkpoints/replay")
     options = ["eval.episodes=3", "eval.video=true", "eval.video_size=64", "policy=best"]
-    result = command("mode=eval", f"run_dir={tmp_path}", "perturb=[colors,camera]", *options)
+    options += ["background.floor=true"]
+    result = command("mode=eval", f"run_dir={tmp_path}", "perturb=[colors,background]", *options)
     assert result.returncode == 0, result.stderr
 
     returns = set()
-    for condition in ("clean", "colors", "camera"):
+    for condition in ("clean", "colors", "background_floor"):
         (stem,) = tmp_path.glob(f"evaluations/best_frame*_seed1_3episodes_{condition}.json")
         score = json.loads(stem.with_suffix(".json").read_text())
         assert len(score["returns"]) == 3 and score["ci_low"] < score["mean"] < score["ci_high"]
