@@ -22,7 +22,7 @@ from drqv2_torchrl.envs.collecting import (
     make_parallel_envs,
 )
 from drqv2_torchrl.envs.opengl import choose_renderer
-from drqv2_torchrl.envs.source import FrameSource
+from drqv2_torchrl.envs.source import EnvShape, FrameSource
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluation import scoreboard
 from drqv2_torchrl.evaluation.evaluator import workers_beside_training
@@ -314,6 +314,8 @@ def train(
             return
         seed_generators(derive_seed(config.seed, Stream.OPENING))
         source = held.enter_context(closing(open_source(config)))
+        if state:
+            source.require_same_inputs(EnvShape(**state["policy"]["shape"]))
         shape, first_seen = try_out(config, source, pipeline.render_size(config.image_size))
         facts = {"frame": frame, **provenance(compute, renderer)}
         facts |= {"reads": source.reads, "leaves_out": source.leaves_out}
@@ -330,7 +332,7 @@ def train(
         if config.init_from and not state:
             facts["weights"] = start_from(agent, config.init_from)
         if config.replay.demos and not state:
-            agent.add_demos(read_demos(config.replay.demos, config, shape))
+            agent.add_demos(read_demos(config.replay.demos, config, shape, source.as_seen))
         facts["replay"] = agent.storage_note
         starts = len(folder.record_start(config, facts, checkpoints.record).starts)
         if config.sees_pixels and not folder.inputs.exists():

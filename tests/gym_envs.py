@@ -87,13 +87,16 @@ class Unseeded(Seen):
 
 
 @registered
-class Given(Seen):
+class Argued(Seen):
+    def __init__(self, task):
+        self.task = task
+
+
+@registered
+class Given(Argued):
     """It observes what the test hands it."""
 
     value = None
-
-    def __init__(self, task):
-        self.task = task
 
     def observation(self):
         return self.value
@@ -118,7 +121,6 @@ class Faulty(Seen):
             "old step": (seen, reward, False, {}),
             "shape": (seen[:8], reward, *rest),
             "rewards": (seen, [1.0, 2.0], *rest),
-            "success": (seen, reward, False, False, {"success": {"task": True}}),
         }[self.fault]
 
 

@@ -357,13 +357,21 @@ class MRQ(OffPolicyAgent):
 
     def store(self, transitions: TensorDictBase) -> None:
         super().store(transitions)
+        self._notice_terminations(transitions)
+
+    def add_demos(self, episodes: Sequence[TensorDictBase]) -> None:
+        super().add_demos(episodes)
+        for episode in episodes:
+            self._notice_terminations(episode)
+
+    def _notice_terminations(self, transitions: TensorDictBase) -> None:
         if self.settings.weights.termination and transitions.get(TERMINATED).any():
             self.loss.has_terminated.fill_(1)
 
     def learn(self) -> None:
-        settings, storage = self.settings, self.replay.storage
+        settings = self.settings
         if self.updates % settings.target_every_updates == 0:
-            unit = storage.rewards.abs().mean() if settings.normalise_rewards else None
+            unit = self.stored_rewards().abs().mean() if settings.normalise_rewards else None
             self.loss.update_targets(unit)
             for _ in range(settings.target_every_updates):
                 self.launch(self.update_model, self.sequences)

@@ -136,6 +136,10 @@ class OffPolicyAgent(Agent):
         self.replay.writer.add(self._scaled(transitions))
         self.replay.sampler.add(None)
 
+    def stored_rewards(self) -> Tensor:
+        """The replay's and the demonstrations'."""
+        return torch.cat([each.rewards for each in (self.replay.storage, self._demos) if each])
+
     def abandon_episode(self, index: int) -> None:
         self.replay.writer.abandon_episode(index)
 

@@ -5,22 +5,26 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+import yaml
+from torch import Tensor
 
 from drqv2_torchrl.agents import state
+from drqv2_torchrl.agents.base import Agent
+from drqv2_torchrl.config.method import as_typed
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.checkpoints import weights_in
 
 _TARGET = re.compile(r"^loss\.target_(?=\w+\.)")
+_GIVE_WEIGHTS_THEIR_MEANING = {"center_pixels", "conv_strides", "trunk_tanh"}
 
 
 @torch.no_grad()
-def start_from(agent: nn.Module, source: Path) -> str:
+def start_from(agent: Agent, source: Path) -> str:
     """Take each layer that has the same name and shapes, and say which those were.
 
     Targets take their online network's weights. Optimisers and schedules start anew.
     """
-    frame, stored = weights_in(source)
+    folder, frame, stored = weights_in(source)
     given = {_plain(name): tensor for name, tensor in stored.items()}
     layers: dict[str, dict[str, Tensor]] = {}
     for name, tensor in state.tensors_of(agent).items():
@@ -38,6 +42,15 @@ def start_from(agent: nn.Module, source: Path) -> str:
             fits[_plain(f"{layer}.").rstrip(".")] = is_fit
     if not any(fits.values()):
         raise UserError(f"init_from={source}: none of its layers fits this agent and observation")
+    theirs = yaml.safe_load(folder.config.read_bytes())  # Checking it would need its code.
+    own = agent.settings.model_dump()
+    unlike = {
+        f"agent.{key}": theirs["agent"][key]
+        for key in own.keys() & theirs["agent"].keys() & _GIVE_WEIGHTS_THEIR_MEANING
+        if own[key] != theirs["agent"][key]
+    }
+    if unlike and agent.config.sees_pixels and theirs["obs"] != "state":
+        raise UserError(f"init_from={source}: its weights need {as_typed(unlike)}, as it had")
     return f"{source} at frame {frame:,}: {_in_words(fits)}"
 
 

@@ -17,6 +17,7 @@ from drqv2_torchrl.analysis.names import Metric, plain_name
 from drqv2_torchrl.analysis.notes import listing
 from drqv2_torchrl.analysis.runs import UNREAD, Curve, Run
 from drqv2_torchrl.analysis.tables import COLUMN_NAMES, NotCurvesError, Row, Table, tidy
+from drqv2_torchrl.config.method import as_typed
 from drqv2_torchrl.config.schema import flatten
 from drqv2_torchrl.config.tasks import canonical_task
 from drqv2_torchrl.runs.layout import RunPaths
@@ -68,6 +69,8 @@ def read_own_folder(folder: Path, config: dict[str, Any], metric: Metric) -> Run
     if (run := _read_logs(folder, metric)) is None:
         return None
     run.task, run.seed, run.config = canonical_task(config["env"]), str(config["seed"]), config
+    if isinstance(arguments := config.get("env_kwargs"), dict) and arguments:
+        run.task += f" {as_typed(arguments)}"
     run.observes = names.observed(str(config["obs"]))
     budget = flatten(config).get("train.frames")
     run.is_finished = run.curve.nearly_reaches(budget) if isinstance(budget, int) else None

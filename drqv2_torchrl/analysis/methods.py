@@ -6,6 +6,7 @@ walker run is part of the default method and of `agent.batch_size=512` alike.
 """
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +77,7 @@ def _folder_methods(runs: list[Run], notes: Notes) -> list[Method]:
         assert run.config is not None
         try:
             defaults = default_settings(run.config)
-            settings = defaults | learning_settings(run.config)
+            settings = defaults | _of_the_method(learning_settings(run.config))
         except UserError as error:
             run.fault = f"{RunPaths(run.source).config}: {error}"
             unreadable.append(Method(str(run.source), [run]))
@@ -93,6 +94,15 @@ def _folder_methods(runs: list[Run], notes: Notes) -> list[Method]:
         for family, variants in families.items()
         for method in _family_methods(family, list(variants.values()), notes)
     ]
+
+
+def _of_the_method(settings: Settings) -> Settings:
+    """An environment's arguments belong to its task, and a source's seed is one more seed."""
+    kept = {key: value for key, value in settings.items() if not key.startswith("env_kwargs.")}
+    for key in ("init_from", "replay.demos"):
+        if isinstance(kept.get(key), str):
+            kept[key] = re.sub(r"seed\d+", "seedN", kept[key])
+    return kept
 
 
 def _derived(config: Any, overrides: Settings, defaults: Settings) -> set[str]:

@@ -65,7 +65,8 @@ def load_config(overrides: Sequence[str] = (), config_dir: str | Path | None = N
 def unchecked_settings(
     overrides: Sequence[str], config_dir: str | Path | None = None
 ) -> dict[str, Any]:
-    composed = config_loader(config_dir).load_configuration("config", list(overrides), RunMode.RUN)
+    overrides = list(map(with_open_keys, overrides))
+    composed = config_loader(config_dir).load_configuration("config", overrides, RunMode.RUN)
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     return split_command(own)[1]
 
@@ -95,11 +96,16 @@ def path_override(key: str, path: str | Path) -> str:
 def for_hydra(argument: str, is_sweep: bool = False) -> str:
     """It then reads no list, number or interpolation into a path, and takes any `env_kwargs`."""
     key, _, value = argument.partition("=")
-    if key.startswith("env_kwargs"):
-        return f"++{argument}"
     if key not in _PATH_KEYS or value in ("", "null") or value[0] == value[-1] in "'\"":
-        return argument
+        return with_open_keys(argument)
     if is_sweep and key in _SWEPT_PATH_KEYS and "," in value:
         choices = (for_hydra(f"{key}={each}").partition("=")[2] for each in value.split(","))
         return f"{key}={','.join(choices)}"
-    return path_override(key, value)
+    override = path_override(key, value)
+    # Each seed may start from a run of its own.
+    return override.replace(r"\${seed}", "${seed}") if key in _SWEPT_PATH_KEYS else override
+
+
+def with_open_keys(override: str) -> str:
+    """No list could hold all of an environment's arguments, so they need no `+`."""
+    return f"++{override}" if override.startswith("env_kwargs") else override

@@ -165,4 +165,6 @@ def unused_settings(settings: Mapping[str, Any], env: str) -> dict[str, str]:
         unused.pop("agent.feature_dim", None)
     if not str(settings["agent._target_"]).startswith(BUILT_IN):  # It may use any of them.
         unused = {key: cause for key, cause in unused.items() if "." not in key}
-    return unused | {"render": f"env={env}"} if is_external(env) else unused
+    if is_external(env):  # There the camera also decides which entries make up the state.
+        unused = {key: c for key, c in unused.items() if key != "camera"} | {"render": f"env={env}"}
+    return unused

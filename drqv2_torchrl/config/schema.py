@@ -18,6 +18,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
+    ValidationInfo,
     model_validator,
 )
 
@@ -68,12 +69,17 @@ def _as_cameras(value: Any) -> Any:
     return cameras if len(cameras) > 1 else cameras[0]
 
 
-def _as_policy(value: Any) -> Any:
-    """A checkpoint's frame, also from its file's name."""
+def _as_policy(value: Any, info: ValidationInfo) -> Any:
+    """A checkpoint's frame, also from its file."""
     if not isinstance(value, str) or value in ("latest", "best"):
         return value
+    file, run = Path(value).expanduser(), info.data.get("run_dir") or info.data.get("resume")
+    if run and file.exists() and not file.resolve().is_relative_to(run.resolve()):
+        raise ValueError(f"it is not in {run}; give its own run as run_dir")
+    if (name := file.name.removesuffix(".safetensors")) == "best_policy":
+        return "best"
     try:
-        return read_frame_count(Path(value).name.removeprefix("frame_").split(".safetensors")[0])
+        return read_frame_count(name.removeprefix("frame_"))
     except ValueError:
         raise ValueError("expected latest, best, or a checkpoint's frame or file") from None
 
@@ -91,7 +97,11 @@ WhichPolicy = Literal["latest", "best"] | NonNegativeInt
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        ser_json_inf_nan="constants",
     )
 
 

@@ -67,6 +67,7 @@ def try_out(config: Config, source: FrameSource, render_size: int) -> tuple[EnvS
         action_high=source.action_high.tolist(),
         episode_steps=None if is_external(config.env) else config.steps(source.episode_frames),
         state=len(seen[STATE]) if config.obs == "both" else None,
+        reads=source.reads,
     )
     return shape, observation
 

@@ -18,8 +18,11 @@ from torchrl.envs import EnvBase
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.tasks import FACTORY_PREFIX, GYM_PREFIX
 from drqv2_torchrl.config.user_code import import_from
+from drqv2_torchrl.envs.images import Bounds
 from drqv2_torchrl.errors import UserError, missing_extra
 from drqv2_torchrl.keys import PIXELS
+
+_AS_GOOD_AS_UNBOUNDED = 1e6
 
 
 class MisbehaviourError(Exception):
@@ -32,7 +35,7 @@ class Entry(NamedTuple):
     read: Callable[[], Any]
     shape: tuple[int, ...]
     dtype: np.dtype
-    bounds: tuple[float, float] | None = None
+    bounds: Bounds | None = None
     may_be_state: bool = True
 
 
@@ -43,7 +46,9 @@ class Adapter(ABC):
     action_high: np.ndarray
     limit: int | None = None
     """Of an episode's frames."""
-    can_render: bool
+    can_render = False
+    """Whether `render` draws anew, so that it is worth filming."""
+    render_name = "render()"
 
     @abstractmethod
     def reset(self, seed: int | None) -> None: ...
@@ -124,6 +129,8 @@ class GymnasiumAdapter(Adapter):
 class TorchRLAdapter(Adapter):
     """For an environment that may keep its state in its TensorDicts. `"pixels"` is its render."""
 
+    render_name = PIXELS
+
     def __init__(self, env: EnvBase) -> None:
         self.env, self._actions = env, env.action_spec
         if not (self._actions.dtype and self._actions.dtype.is_floating_point):
@@ -136,7 +143,6 @@ class TorchRLAdapter(Adapter):
             for key, spec in specs
             if spec.dtype
         }
-        self.can_render = PIXELS in self.entries
 
     def reset(self, seed: int | None) -> None:
         if seed is not None:
@@ -234,11 +240,11 @@ def _check_arguments(config: Config, creator: Any, given: Mapping, maker: Any = 
         ) from None
 
 
-def _bounds(low: Any, high: Any) -> tuple[float, float] | None:
-    if not all(np.shape(low)):
+def _bounds(low: Any, high: Any) -> Bounds | None:
+    low, high = (np.array(bound.tolist(), np.float64) for bound in (low, high))
+    if not (low.size and np.abs([low, high]).max() < _AS_GOOD_AS_UNBOUNDED and (low < high).all()):
         return None
-    bounds = float(low.min()), float(high.max())
-    return bounds if np.isfinite(bounds).all() and bounds[0] < bounds[1] else None
+    return (low, high) if np.ptp(low) or np.ptp(high) else (float(low.min()), float(high.max()))
 
 
 def _unfit_actions(space: object) -> MisbehaviourError:

@@ -18,7 +18,7 @@ from drqv2_torchrl.config.schema import Background, Config, Perturbation
 from drqv2_torchrl.config.tasks import MANIPULATION_TASKS, canonical_task
 from drqv2_torchrl.envs.backgrounds import Backdrop, hide_floor, paint_sky
 from drqv2_torchrl.envs.images import WHITE, side_by_channel
-from drqv2_torchrl.envs.source import FrameSource, Outcome, with_shape
+from drqv2_torchrl.envs.source import FrameSource, Outcome, what_is_read, with_shape
 from drqv2_torchrl.envs.visuals import Perturber, set_quality
 from drqv2_torchrl.errors import UserError, nearest_names
 
@@ -61,8 +61,8 @@ class ControlSuite(FrameSource, DMControlEnv):
         self._observation: dict[str, np.ndarray] = {}
         if config.sees_state:
             self.start(0)
-        self.reads = [f"camera {camera}" for camera in cameras if config.sees_pixels]
-        self.reads += [with_shape(name, np.shape(x)) for name, x in self._observation.items()]
+        state = [with_shape(name, np.shape(part)) for name, part in self._observation.items()]
+        self.reads = what_is_read(config, [f"camera {camera}" for camera in cameras], state)
         self.leaves_out = [] if config.sees_state else ["the state"]
 
         spec = self._env.action_spec()

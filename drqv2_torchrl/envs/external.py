@@ -3,7 +3,7 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.config.user_code import cause, users_line
 from drqv2_torchrl.envs.adapters import Entry, MisbehaviourError, open_adapter
 from drqv2_torchrl.envs.gym_mujoco import camera_names, mend_rendering
-from drqv2_torchrl.envs.images import is_image, rgb_squares, side_by_channel
-from drqv2_torchrl.envs.source import FrameSource, Outcome, with_shape
+from drqv2_torchrl.envs.images import is_image, rgb_squares, side_by_channel, usual_bounds
+from drqv2_torchrl.envs.source import FrameSource, Outcome, what_is_read, with_shape
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.keys import PIXELS
 
@@ -49,7 +49,8 @@ class ExternalSource(FrameSource):
                 self.image_count = self.look(1).shape[-1] // 3
             self.describe(config, adapter.action_low, adapter.action_high, adapter.limit)
         except BaseException:
-            adapter.close()
+            with suppress(Exception):
+                adapter.close()
             raise
 
     def start(self, seed: int | None) -> None:
@@ -62,7 +63,7 @@ class ExternalSource(FrameSource):
         try:
             reward, terminated, truncated, info = self.adapter.step(action)
             reward = _number(reward, "the reward")
-            return Outcome(reward, bool(terminated), bool(truncated), False, _success(info))
+            return Outcome(reward, bool(terminated), bool(truncated), False, self._success(info))
         except Exception as error:
             raise self._failure("fails in step()", error, "step") from None
 
@@ -75,18 +76,39 @@ class ExternalSource(FrameSource):
     def draw(self, size: int) -> np.ndarray:
         return self._filmed.draw(size)[..., :3]
 
+    def as_seen(self, image: np.ndarray, size: int) -> np.ndarray:
+        """Where the space sets black and white, a recording is as observed or is finished RGB."""
+        entries = [entry for v in self._views if (entry := self.adapter.entries.get(v.name))]
+        if all(_has_usual_bounds(entry) for entry in entries):
+            return rgb_squares(image, size)
+        is_finished = image.dtype == np.uint8 and image.shape[-1] == 3
+        if len(self._views) == 1 and image.shape == entries[0].shape and not is_finished:
+            return rgb_squares(image, size, entries[0].bounds)
+        if not is_finished:
+            raise ValueError(
+                "the environment's images have bounds of their own, so give uint8 RGB images, "
+                "or its one image exactly as it is observed"
+            )
+        return rgb_squares(image, size)
+
     def release(self) -> None:
-        self.adapter.close()
+        try:
+            self.adapter.close()
+        except Exception as error:
+            raise self._failure("fails in close()", error, "close") from None
 
     def _choose_entries(self, config: Config) -> None:
         """With `camera=own` no entry counts as an image."""
         entries, finds_images = self.adapter.entries, config.camera != "own"
         images = [n for n, entry in entries.items() if finds_images and _is_image(n, entry)]
-        rendered = _View("render()", self._render)
+        rendered = _View(self.adapter.render_name, self._render)
         self._views = [self._view(camera, images) for camera in config.cameras]
         self._views = self._views or [self._view(name, images) for name in images] or [rendered]
-        shows_entries = self._views[0].name in entries
-        self._filmed = rendered if shows_entries and self.adapter.can_render else self._views[0]
+        self._filmed = self._views[0]
+        if config.records_video and self._filmed.name in entries and self.adapter.can_render:
+            with suppress(UserError):  # Many have only a stub, which is no reason not to train.
+                self._render(1)
+                self._filmed = rendered
 
         seen = [view.name for view in self._views]
         self._state_names = [
@@ -97,16 +119,22 @@ class ExternalSource(FrameSource):
         ]
         if config.sees_state and not self._state_names:
             raise UserError(
-                f"env={self._name} observes no numbers besides images, so use obs=pixels"
+                f"env={self._name} observes no numbers besides images.\n"
+                "Use obs=pixels, or camera=own to take them all as numbers."
             )
         read = seen * config.sees_pixels + self._state_names * config.sees_state
         labels = {name: with_shape(name, entry.shape) for name, entry in entries.items()}
-        self.reads = [labels.get(name, name) for name in read]
+        for name in self._state_names * config.sees_state:
+            if not np.isfinite(self._read(name)).all():
+                raise UserError(f"env={self._name} gives no finite {name}{self._where('reset')}")
+        shown = [labels.get(name, name) for name in seen]
+        self.reads = what_is_read(config, shown, [labels[name] for name in self._state_names])
         self.leaves_out = [label for name, label in labels.items() if name not in read]
 
     def _view(self, camera: str | int, images: list[str]) -> _View:
         """An entry of the observation, or else a camera of its MuJoCo model."""
-        entries, in_model = self.adapter.entries, camera_names(self._inner)
+        entries = self.adapter.entries
+        in_model = camera_names(self._inner) if self.adapter.render_name != PIXELS else []
         if isinstance(camera, int) and camera < len(images):
             camera = images[camera]
         if isinstance(camera, str) and camera in entries and len(entries[camera].shape) > 1:
@@ -156,6 +184,20 @@ class ExternalSource(FrameSource):
             raise self._misshapen(name, values)
         return values
 
+    def _success(self, info: Any) -> bool | None:
+        success = None
+        for key in _SUCCESS_KEYS if info is not None else ():
+            if (value := info.get(key, None)) is None:
+                continue
+            if not isinstance(value, _SCALARS) and isinstance(value, Mapping):
+                value = value.get("task")  # as robomimic has it
+            try:
+                success = success or _number(value, key) > 0
+            except MisbehaviourError:
+                if (label := f"{key}, which is not one number") not in self.leaves_out:
+                    self.leaves_out.append(label)
+        return success
+
     def _misshapen(self, name: str, values: np.ndarray) -> UserError:
         return UserError(
             f"env={self._name} declares {with_shape(name, self.adapter.entries[name].shape)}, but "
@@ -182,7 +224,12 @@ class ExternalSource(FrameSource):
 
 def _is_image(name: str, entry: Entry) -> bool:
     is_called_so = name == PIXELS and len(entry.shape) > 1
-    return is_called_so or is_image(entry.shape, entry.dtype, *entry.bounds or (0, math.inf))
+    return is_called_so or is_image(entry.shape, entry.dtype, entry.bounds)
+
+
+def _has_usual_bounds(entry: Entry) -> bool:
+    pairs = zip(entry.bounds or (), usual_bounds(entry.dtype), strict=False)
+    return all(np.all(bound == usual) for bound, usual in pairs)
 
 
 def _as_array(value: Any) -> np.ndarray:
@@ -197,11 +244,3 @@ def _number(value: Any, what: str) -> float:
     if (values := _as_array(value)).size != 1 or values.dtype.kind not in "biuf":
         raise MisbehaviourError(f"{what} must be one number, not {value!r:.60}")
     return float(values.item())
-
-
-def _success(info: Any) -> bool | None:
-    success = None
-    for key in _SUCCESS_KEYS if info is not None else ():
-        if (value := info.get(key, None)) is not None:
-            success = success or _number(value, key) > 0
-    return success

@@ -1,22 +1,27 @@
 """Images as environments and recordings have them, made into the square RGB ones of a run."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 WHITE = 255
 
+Bounds = tuple[Any, Any]
+"""Black and white: numbers, or arrays shaped like the image."""
+
 _SHORTEST_SIDE = 8
 _MOST_CHANNELS = 16
-_SHORTEST_FLOAT_SIDE = 16
+_SHORTEST_SIDE_FROM_ZERO, _SHORTEST_BARE_SIDE = 16, 32
 _ROUNDING = 1e-3  # of the range
 
 
-def is_image(shape: Sequence[int], dtype: np.dtype, low: float, high: float) -> bool:
-    """Without a channel axis, only the bounds can tell a grey image from a table of numbers."""
+def is_image(shape: Sequence[int], dtype: np.dtype, bounds: Bounds | None) -> bool:
+    """Without a channel axis, only size and bounds can tell an image from a table of numbers."""
     if len(shape) == 2 and dtype != np.uint8:
-        return min(shape) >= _SHORTEST_FLOAT_SIDE and (low, high) in ((0, 1), (0, WHITE))
+        is_from_zero = bounds is not None and np.min(bounds[0]) >= 0
+        return min(shape) >= (_SHORTEST_SIDE_FROM_ZERO if is_from_zero else _SHORTEST_BARE_SIDE)
     if len(shape) not in (2, 3, 4):
         return False
     height, width, channels = channels_last(np.broadcast_to(0, shape[-3:])).shape
@@ -31,9 +36,7 @@ def channels_last(image: np.ndarray) -> np.ndarray:
     return image if is_last else image.transpose(1, 2, 0)
 
 
-def rgb_squares(
-    values: np.ndarray, size: int, bounds: tuple[float, float] | None = None
-) -> np.ndarray:
+def rgb_squares(values: np.ndarray, size: int, bounds: Bounds | None = None) -> np.ndarray:
     """uint8 `[size, size, 3 × images]`, from one image or from several along a first axis.
 
     Channels are taken in threes, and each that is left over as a grey image, so none is lost.
@@ -41,7 +44,7 @@ def rgb_squares(
     """
     if values.ndim not in (2, 3, 4) or not values.size:
         raise ValueError(f"an image has 2 to 4 axes, but this is shaped {list(values.shape)}")
-    values = _as_bytes(values, *bounds or (0, 1 if values.dtype.kind in "fb" else WHITE))
+    values = _as_bytes(values, *bounds or usual_bounds(values.dtype))
     if values.shape == (size, size, 3):
         return values
     squares = []
@@ -55,21 +58,26 @@ def rgb_squares(
     return side_by_channel(squares)
 
 
+def usual_bounds(dtype: np.dtype) -> Bounds:
+    return 0, 1 if dtype.kind in "fb" else WHITE
+
+
 def side_by_channel(images: Sequence[np.ndarray]) -> np.ndarray:
     return images[0] if len(images) == 1 else np.concatenate(images, axis=-1)
 
 
-def _as_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    if values.dtype.char == "B" and (black, white) == (0, WHITE):
+def _as_bytes(values: np.ndarray, black: Any, white: Any) -> np.ndarray:
+    are_levels = not isinstance(black, np.ndarray) and (black, white) == (0, WHITE)
+    if are_levels and values.dtype.char == "B":
         return values
-    least, most, slack = float(values.min()), float(values.max()), _ROUNDING * (white - black)
-    found = f"its values run from {least:g} to {most:g}"
-    if not (black - slack <= least and most <= white + slack):
-        raise ValueError(f"{found}, but black is {black:g} and white is {white:g}")
-    if (black, white) == (0, WHITE) and most <= 1 and (values % 1).any():
-        raise ValueError(f"{found}, but white is {WHITE}, so the agent would see black")
-    levels = (values.astype(np.float32) - black) * (WHITE / (white - black))
-    return levels.round().clip(0, WHITE).astype(np.uint8)
+    shares = (values.astype(np.float32) - black) / (white - black)
+    if not (shares.min() >= -_ROUNDING and shares.max() <= 1 + _ROUNDING):
+        fault = f"black is {np.min(black):g} and white is {np.max(white):g}"
+    elif are_levels and values.max() <= 1 and (values % 1).any():
+        fault = f"white is {WHITE}, so the agent would see black"
+    else:
+        return (WHITE * shares).round().clip(0, WHITE).astype(np.uint8)
+    raise ValueError(f"its values run from {values.min():g} to {values.max():g}, but {fault}")
 
 
 def _square(image: np.ndarray, size: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from drqv2_torchrl.config.schema import Config
+from drqv2_torchrl.envs.images import rgb_squares
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.keys import ACTION, BOTH, PIXELS, STATE, SUCCESS
 
@@ -33,6 +34,8 @@ class EnvShape:
     """The length of a full episode, where it is known."""
     state: int | None = None
     """With `obs=both`, the length of the vector beside the images."""
+    reads: str | None = None
+    """Where the observations come from. Runs of format 1 do not say."""
 
     @property
     def action_dim(self) -> int:
@@ -63,6 +66,14 @@ def success_in(entries: TensorDictBase, index: int = 0) -> bool | None:
     return None if said < 0 else bool(said)
 
 
+def what_is_read(config: Config, images: Sequence[str], state: Sequence[str]) -> str:
+    parts = {
+        "images": images if config.sees_pixels else (),
+        "state": state if config.sees_state else (),
+    }
+    return "; ".join(f"{kind}: {', '.join(names)}" for kind, names in parts.items() if names)
+
+
 def with_shape(name: str, shape: Sequence[int]) -> str:
     return f"{name} {list(shape)}"
 
@@ -83,7 +94,7 @@ class FrameSource(EnvBase):
     the episode and sets `"diverged"`. A seed takes effect at the next reset.
     """
 
-    reads: list[str]
+    reads: str
     """What a run takes from the task, for people to read. So is `leaves_out`."""
     leaves_out: list[str]
     image_count = 1
@@ -113,6 +124,17 @@ class FrameSource(EnvBase):
     @abstractmethod
     def release(self) -> None:
         """Free the simulator."""
+
+    def as_seen(self, image: np.ndarray, size: int) -> np.ndarray:
+        """One step's images from a recording, as `look` would have given them."""
+        return rgb_squares(image, size)
+
+    def require_same_inputs(self, stored: EnvShape) -> None:
+        if stored.reads not in (None, self.reads):
+            raise UserError(
+                f"the run learned from ({stored.reads}), but its environment now gives "
+                f"({self.reads}).\nRestore that, or start a new run."
+            )
 
     def describe(
         self, config: Config, low: np.ndarray, high: np.ndarray, limit: int | None

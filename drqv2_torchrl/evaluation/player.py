@@ -65,6 +65,7 @@ class Player:
         with _isolated():
             self._policy = make_agent(config, shape).policy.eval()
             self._source = source or open_source(config, perturb)
+            self._source.require_same_inputs(shape)
             transforms = make_transforms(config, self._source, self._policy.render_size)
             self._env = TransformedEnv(self._source, transforms)
 

@@ -175,8 +175,8 @@ class Checkpoints:
         return UserError(f"{problems[0]}\n{summary}.")
 
 
-def weights_in(source: Path) -> tuple[int, dict[str, Any]]:
-    """The frame and the networks of a run's latest checkpoint, or of one of its files."""
+def weights_in(source: Path) -> tuple[RunFolder, int, dict[str, Any]]:
+    """The run, frame and networks of a run's latest checkpoint, or of one of its files."""
     which: str | int = "latest"
     if source.name == _BEST or _CHECKPOINT_NAME.fullmatch(source.name):
         which = "best" if source.name == _BEST else _frame_in(source.name)
@@ -188,7 +188,7 @@ def weights_in(source: Path) -> tuple[int, dict[str, Any]]:
     weights = (
         upgraded_weights(stored["agent"]["learner"]) if "agent" in stored else policy["weights"]
     )
-    return policy["frame"], weights
+    return folder, policy["frame"], weights
 
 
 def _frame_in(name: str) -> int:

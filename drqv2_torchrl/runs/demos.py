@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from drqv2_torchrl.envs.source import EnvShape, FrameSource
 from drqv2_torchrl.errors import UserError, nearest_names
 from drqv2_torchrl.keys import ACTION, PIXELS, STATE
 from drqv2_torchrl.system.files import atomic
+
+AsSeen = Callable[[np.ndarray, int], np.ndarray]
 
 _ARRAYS = (PIXELS, STATE, ACTION, "reward", "terminated", "action_repeat")
 _ROUNDING = 1e-4  # of an action's half range
@@ -58,7 +61,9 @@ class Recording:
         self._arrays[PIXELS].append(images if len(images) > 1 else images[0])
 
 
-def read_demos(folder: Path, config: Config, shape: EnvShape) -> list[TensorDict]:
+def read_demos(
+    folder: Path, config: Config, shape: EnvShape, as_seen: AsSeen = rgb_squares
+) -> list[TensorDict]:
     """Each episode as the transitions that the run's own environment would have given."""
     if not folder.is_dir():
         raise UserError(f"replay.demos={folder} is not a folder")
@@ -68,7 +73,7 @@ def read_demos(folder: Path, config: Config, shape: EnvShape) -> list[TensorDict
     episodes = []
     for file in files:
         try:
-            episodes.append(_transitions(_arrays_in(file), config, shape))
+            episodes.append(_transitions(_arrays_in(file), config, shape, as_seen))
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UserError(f"replay.demos: {file}: {error}") from None
     return episodes
@@ -87,7 +92,9 @@ def _arrays_in(file: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _transitions(arrays: dict[str, np.ndarray], config: Config, shape: EnvShape) -> TensorDict:
+def _transitions(
+    arrays: dict[str, np.ndarray], config: Config, shape: EnvShape, as_seen: AsSeen
+) -> TensorDict:
     needed = [ACTION, "reward", *[PIXELS] * config.sees_pixels, *[STATE] * config.sees_state]
     if lacking := [name for name in needed if name not in arrays]:
         raise ValueError(f"it has no {lacking[0]}, which a run with obs={config.obs} needs")
@@ -101,7 +108,7 @@ def _transitions(arrays: dict[str, np.ndarray], config: Config, shape: EnvShape)
         raise ValueError("it has no step")
     seen = {}
     if config.sees_pixels:
-        seen[PIXELS] = _renders(arrays[PIXELS], steps + 1, config, shape)
+        seen[PIXELS] = _renders(arrays[PIXELS], steps + 1, config, shape, as_seen)
     if config.sees_state:
         seen[STATE] = _shaped(arrays[STATE], STATE, steps + 1, shape.state or shape.observation[0])
     is_last = np.arange(steps)[:, None] == steps - 1
@@ -122,7 +129,9 @@ def _shaped(values: np.ndarray, name: str, rows: int, columns: int) -> np.ndarra
     return values.reshape(rows, columns).astype(np.float32)
 
 
-def _renders(pixels: np.ndarray, rows: int, config: Config, shape: EnvShape) -> np.ndarray:
+def _renders(
+    pixels: np.ndarray, rows: int, config: Config, shape: EnvShape, as_seen: AsSeen
+) -> np.ndarray:
     if pixels.ndim < 3 or len(pixels) != rows:
         raise ValueError(
             f"{PIXELS} is shaped {list(pixels.shape)}, but needs {rows} images: "
@@ -130,7 +139,7 @@ def _renders(pixels: np.ndarray, rows: int, config: Config, shape: EnvShape) -> 
         )
     channels, size, _ = shape.observation
     try:
-        renders = np.stack([rgb_squares(each, size).transpose(2, 0, 1) for each in pixels])
+        renders = np.stack([as_seen(each, size).transpose(2, 0, 1) for each in pixels])
     except ValueError as error:
         raise ValueError(f"{PIXELS}: {error}") from None
     if (found := renders.shape[1] // 3) != (cameras := channels // config.frame_stack // 3):

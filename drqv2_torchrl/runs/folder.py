@@ -44,7 +44,7 @@ class Start(BaseModel):
 class Record(BaseModel):
     """run.json. The defaults are for folders of format 1."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", ser_json_inf_nan="constants")
 
     format_version: int
     first_format_version: int = 1

@@ -54,7 +54,7 @@ def print_start(config: Config, run_dir: Path, facts: dict[str, Any], first_upda
     say(f"  folder    {run_dir}")
     say(f"  device    {device}, {facts['precision']}")
     say(f"  renderer  {facts['renderer'] or 'none'}")
-    say(f"  reads     {', '.join(facts['reads'])}")
+    say(f"  reads     {facts['reads']}")
     if facts["leaves_out"]:
         say(f"  ignores   {', '.join(facts['leaves_out'])}")
     say(f"  replay    {facts['replay']}")
@@ -63,7 +63,7 @@ def print_start(config: Config, run_dir: Path, facts: dict[str, Any], first_upda
     if facts["hardware"]["gpu"] and "llvmpipe" in (facts["renderer"] or ""):
         say("note: the GPU will wait for this software renderer; see docs/rendering.md")
     for key, cause in unused_settings(flatten(config.model_dump()), config.env).items():
-        if key in overridden and (key, overridden[key]) != ("camera", "own"):
+        if key in overridden:
             say(f"note: {key} has no effect on learning with {cause}")
     if config.steps(config.train.frames) < first_update:
         say(f"note: nothing is learned with train.frames below {config.frames(first_update):,}")

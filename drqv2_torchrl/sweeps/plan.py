@@ -16,7 +16,7 @@ from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from drqv2_torchrl.config.compose import path_override, split_command
+from drqv2_torchrl.config.compose import path_override, split_command, with_open_keys
 from drqv2_torchrl.config.method import default_name
 from drqv2_torchrl.config.schema import Config, flatten
 from drqv2_torchrl.config.tasks import TIERS, is_external
@@ -51,7 +51,9 @@ def plan_sweep(loader: ConfigLoader, arguments: Sequence[str]) -> Plan:
 
     named = [f"{key}={values}" for key, values in (composed.hydra.sweeper.params or {}).items()]
     # Of two overrides of one key the later counts, so the command line beats a named sweep.
-    axes = parser.parse_overrides(named) + [one for one in given if not one.is_hydra_override()]
+    axes = parser.parse_overrides(list(map(with_open_keys, named))) + [
+        one for one in given if not one.is_hydra_override()
+    ]
     [grid] = BasicSweeper.split_arguments(axes, max_batch_size=None)
     if not grid:
         raise UserError("the sweep has no runs: one of its ranges or lists is empty")

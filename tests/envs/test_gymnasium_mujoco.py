@@ -70,6 +70,8 @@ def test_a_models_cameras_are_chosen_by_name_or_number():
         assert not np.array_equal(by_name.permute(1, 2, 0), inner(env).render())
     with pytest.raises(UserError, match="no camera side; choose from track"):
         opened(f"gym:Swimmer-v5 camera=side {small}")
+    with pytest.raises(UserError, match="no camera track; choose from pixels"):
+        opened(f"factory:{__name__}:wrapped_cheetah camera=track")  # It would repeat "pixels".
 
 
 def test_instances_neither_draw_nor_free_in_one_anothers_context():

@@ -49,7 +49,7 @@ def test_the_observation_is_seen_and_the_render_only_filmed(name):
         pixels, source = env.reset()["pixels"], env.base_env
         assert np.array_equal(pixels.permute(1, 2, 0), source.adapter.env.unwrapped.observation())
         assert (source.draw(16) == 90).all() == (name == "Spectated")
-        assert (source.reads, source.leaves_out) == (["observation [16, 16, 3]"], [])
+        assert (source.reads, source.leaves_out) == ("images: observation [16, 16, 3]", [])
 
 
 def test_stored_runs_keep_the_render_and_the_whole_observation():
@@ -68,6 +68,9 @@ def test_stored_runs_keep_the_render_and_the_whole_observation():
         (RGB[..., 0] / 255, 0, 1, [GREY]),
         (RGB / 127.5 - 1, -1, 1, [RGB]),
         (RGB / 255, -np.inf, np.inf, [RGB]),
+        (RGB / 255, -3e38, 3e38, [RGB]),
+        (RGB[..., 0] / 51, 0, 5, [GREY]),
+        (RGB / [1, 1, 51], 0, np.tile([255, 255, 5], (16, 16, 1)), [RGB]),
         (RGB.astype(np.int64), 0, 255, [RGB]),
         (RGB.repeat(2, 0).repeat(3, 1), 0, 255, [RGB]),
         (np.stack([RGB, GREY]), 0, 255, [RGB, GREY]),
@@ -102,6 +105,31 @@ def test_levels_that_do_not_fit_their_space_are_refused(observing, value, low, h
         observing(Box(low, high, value.shape, value.dtype), value)
 
 
+def test_recordings_are_converted_as_observed_images_are(monkeypatch):
+    depth = RGB[..., :1] / np.float32(51)
+    monkeypatch.setattr(gym_envs.Given, "observation_space", Box(0, 5, depth.shape))
+    monkeypatch.setattr(gym_envs.Given, "value", depth)
+    with opened("Given", "env_kwargs.task=a") as env:
+        source = env.base_env
+        assert all(np.array_equal(source.as_seen(each, 16), GREY) for each in (depth, GREY))
+        with pytest.raises(ValueError, match="bounds of their own"):
+            source.as_seen(depth[::2] / 5, 16)
+
+
+def test_a_render_that_is_a_stub_is_not_filmed(monkeypatch):
+    monkeypatch.setattr(gym_envs.Spectated, "render", lambda self: None)
+    with opened("Spectated") as env:
+        assert np.array_equal(env.base_env.draw(16), env.base_env.look(16))
+
+
+@pytest.mark.parametrize(("said", "expected"), [({"task": True}, 1), ([True, False], -1)])
+def test_success_that_is_not_one_number_stops_no_run(monkeypatch, said, expected):
+    monkeypatch.setattr(gym_envs.Seen, "info", lambda self: {"is_success": said})
+    with opened("Seen") as env:
+        assert env.rollout(1)["next", "success"].item() == expected
+        assert bool(env.base_env.leaves_out) == (expected < 0)
+
+
 def test_the_state_is_all_that_is_neither_an_image_nor_text(observing):
     table = np.arange(100.0).reshape(10, 10)
     parts = Tuple([Box(0, 99, table.shape), gym_envs.IMAGE])
@@ -121,7 +149,7 @@ def test_cameras_are_chosen_by_name_or_number(camera, brightest, ignored):
         check_env_specs(env)
         first, source = env.reset(), env.base_env
     assert [image.max() for image in first["pixels"].split(3)] == brightest
-    assert source.reads[-1] == "arm.place [1]" and len(source.leaves_out) == ignored
+    assert source.reads.endswith("; state: arm.place [1]") and len(source.leaves_out) == ignored
 
 
 @pytest.mark.parametrize("render", ["plain", "raycast"])
@@ -140,8 +168,9 @@ def test_a_suite_task_joins_its_cameras_and_its_state(render):
 def test_a_manipulation_task_hides_its_objects_from_the_state_beside_images():
     with opened("lift_brick", "obs=both", "render=plain") as env:
         assert env.rollout(2)["pixels"].float().std() > 10
-        camera, *state = env.base_env.reads
-    assert camera == "camera front_close" and all(name.startswith("jaco_arm/") for name in state)
+        camera, state = env.base_env.reads.split("; state: ")
+    assert camera == "images: camera front_close"
+    assert all(name.startswith("jaco_arm/") for name in state.split("], "))
 
 
 @pytest.mark.parametrize(
@@ -172,7 +201,6 @@ def test_what_cannot_be_opened_is_refused(name, override, message):
         ("old step", "must return five values", "def step"),
         ("shape", r"declares observation \[16, 16, 3\], but gives uint8 \[8, 16, 3\]", "def step"),
         ("rewards", "the reward must be one number", "def step"),
-        ("success", "success must be one number", "def step"),
     ],
 )
 def test_a_fault_names_the_environment_the_cause_and_the_users_line(fault, message, line):

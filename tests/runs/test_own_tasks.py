@@ -8,15 +8,18 @@ import gym_envs
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Dict
 from PIL import Image
 from tiny_runs import ROOT, latest_state, learned, outcome, rows, run, tiny
 
 from drqv2_torchrl import load_policy
+from drqv2_torchrl.analysis import iqm
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.envs import EnvShape, make_env
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.evaluate import evaluate
 from drqv2_torchrl.runs.demos import read_demos
+from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.system.seeding import Stream, derive_seed
 
 
@@ -46,6 +49,38 @@ def test_evaluations_that_wait_for_an_episodes_end_survive_a_stop(tmp_path):
     assert outcome(run(tmp_path / "part", settings)) == outcome(run(tmp_path / "whole", settings))
 
 
+def test_a_run_is_refused_inputs_that_it_did_not_learn_from(tmp_path, monkeypatch):
+    run(tmp_path, on("Seen", "train.frames=2"))
+    monkeypatch.setattr(gym_envs.Seen, "observation_space", Dict(wrist=gym_envs.IMAGE))
+    monkeypatch.setattr(gym_envs.Seen, "observation", lambda self: {"wrist": gym_envs.IMAGE.low})
+    message = r"learned from \(images: observation .* now gives \(images: wrist"
+    with pytest.raises(UserError, match=message):
+        run(tmp_path, on("Seen"))
+    with pytest.raises(UserError, match=message):
+        evaluate(load_config(on("Seen")), tmp_path, "latest", [])
+
+
+def test_arguments_are_stored_and_make_the_task_while_a_sources_seed_makes_no_method(
+    tmp_path, capsys
+):
+    def settings(task, seed):
+        start = f"init_from={tmp_path}/source_seed{seed}"
+        return tiny("drqv2", "env=gym:gym_envs:Argued-v0", f"env_kwargs.task={task}", start)
+
+    for seed in (1, 2):
+        run(tmp_path / f"source_seed{seed}", on("Seen", "train.frames=2", "eval.episodes=0"))
+    for task, seed in (("a", 1), ("a", 2), ("inf", 1)):
+        run(
+            tmp_path / f"runs/{task}{seed}",
+            [*settings(task, seed), f"seed={seed}", "train.frames=2"],
+        )
+    assert RunFolder(tmp_path / "runs/inf1").read_config().env_kwargs == {"task": np.inf}
+    capsys.readouterr()
+    iqm.main([str(tmp_path / "runs"), "--json"])
+    (method,) = json.loads(capsys.readouterr().out)
+    assert method["runs"] == 3 and "gym:gym_envs:Argued-v0 task=a" in method["tasks"]
+
+
 def starts_on_the_right(stream, *counters):
     return np.random.default_rng(derive_seed(1, stream, *counters)).uniform(-1, 1) > 0
 
@@ -65,7 +100,7 @@ def test_an_episode_succeeds_if_any_frame_says_so(tmp_path, capsys):
     assert score["successes"] == [starts_on_the_right(Stream.TEST_EPISODE, 0, n) for n in range(5)]
     output = capsys.readouterr().out
     assert f"success {score['success']:.0%}\nScores" in output
-    assert "reads     arm.wrist [16, 16, 3], front [16, 16, 3]\n  ignores   arm.place [1]" in output
+    assert "images: arm.wrist [16, 16, 3], front [16, 16, 3]\n  ignores   arm.place [1]" in output
 
 
 def test_episodes_before_the_first_success_have_failed(tmp_path, monkeypatch):
@@ -201,6 +236,10 @@ def test_a_started_run_keeps_the_mean_image_and_needs_its_source_no_more(tmp_pat
 def test_a_run_starts_from_one_of_format_1(tmp_path):
     source = ROOT / "tests/runs/format_1/rad_sac"
     stored = latest_state(source)["agent"]["learner"]["networks"]
-    taken = first_weights(tmp_path, f"init_from={source}", agent="rad_sac")
+    with pytest.raises(UserError, match=r"its weights need agent.conv_strides=\[3,3\]"):
+        first_weights(tmp_path / "a", f"init_from={source}", agent="rad_sac")
+    taken = first_weights(
+        tmp_path, f"init_from={source}", "agent.conv_strides=[3,3]", agent="rad_sac"
+    )
     for name in ("encoder.convs.0.weight", "loss.log_temperature"):
         assert torch.equal(taken[name], stored[name])

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 import torch
 from hydra.types import RunMode
-from tiny_runs import command, rows, run, tiny
+from tiny_runs import ROOT, command, rows, run, tiny
 
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.config.compose import config_loader, for_hydra, load_config
@@ -88,6 +88,12 @@ def test_a_checkpoint_is_named_by_its_frame_or_its_file(typed):
     overrides = ["mode=eval", for_hydra(f"policy={typed}")]
     composed = config_loader().load_configuration("config", overrides, RunMode.RUN)
     assert validate(Command, {key: composed[key] for key in Command.model_fields}).policy == 50_000
+
+
+def test_a_checkpoint_of_another_run_is_refused(tmp_path):
+    other = ROOT / "tests/runs/format_1/drqv2/checkpoints/frame_0000000230.safetensors"
+    with pytest.raises(UserError, match="give its own run as run_dir"):
+        load_config(["mode=eval", f"run_dir={tmp_path}", f"policy={other}"])
 
 
 def test_a_policy_acts_within_the_tasks_own_bounds(tmp_path):

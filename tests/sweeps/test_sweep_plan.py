@@ -37,6 +37,11 @@ def test_demonstrations_and_arguments_can_be_swept():
     ]
 
 
+def test_each_seed_can_start_from_its_own_run():
+    found = configs("init_from=a ${x}/seed${seed}", "seed=1,2")
+    assert [str(config.init_from) for config in found] == ["a ${x}/seed1", "a ${x}/seed2"]
+
+
 def test_rad_sweeps_its_six_tasks_at_their_action_repeats():
     found = configs("sweep=rad", "seed=1")
     assert {(config.agent.name, config.train.frames) for config in found} == {("rad_sac", 500_000)}
