@@ -8,12 +8,14 @@ from pathlib import Path
 from drqv2_torchrl.analysis import plot
 
 HERE = Path(__file__).parent
+BY_SUCCESS = ("demos", "meta_world")
 
 
 def main(out: Path) -> None:
     for group in sorted({log.parents[1] for log in HERE.glob("*/*/eval.csv")}):
         with tempfile.TemporaryDirectory() as figures:
-            plot.main([str(group), "--seeds", "--out", figures])
+            metric = "success" if group.name in BY_SUCCESS else "return"
+            plot.main([str(group), "--metric", metric, "--seeds", "--out", figures])
             shutil.copy(Path(figures, "curves.png"), out / f"{group.name}.png")
 
 

@@ -21,7 +21,7 @@ from drqv2_torchrl.config.method import (
     learning_settings,
     unused_settings,
 )
-from drqv2_torchrl.config.tasks import task_settings
+from drqv2_torchrl.config.tasks import is_external, task_settings
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.runs.layout import RunPaths
 
@@ -58,7 +58,7 @@ class _Variant:
     runs: list[Run]
 
     def results_from(self, overrides: Settings) -> bool:
-        overrides = _without(overrides, self.unused)
+        overrides = _of_the_method(_without(overrides, self.unused), self.runs[0].task)
         return _includes(overrides, self.overrides) and _includes(self.settings, overrides)
 
 
@@ -77,7 +77,7 @@ def _folder_methods(runs: list[Run], notes: Notes) -> list[Method]:
         assert run.config is not None
         try:
             defaults = default_settings(run.config)
-            settings = defaults | _of_the_method(learning_settings(run.config))
+            settings = defaults | _of_the_method(learning_settings(run.config), run.task)
         except UserError as error:
             run.fault = f"{RunPaths(run.source).config}: {error}"
             unreadable.append(Method(str(run.source), [run]))
@@ -96,9 +96,11 @@ def _folder_methods(runs: list[Run], notes: Notes) -> list[Method]:
     ]
 
 
-def _of_the_method(settings: Settings) -> Settings:
+def _of_the_method(settings: Settings, task: str) -> Settings:
     """An environment's arguments belong to its task, and a source's seed is one more seed."""
     kept = {key: value for key, value in settings.items() if not key.startswith("env_kwargs.")}
+    if kept.get("camera") == "own" and not is_external(task):  # There it is the usual camera.
+        del kept["camera"]
     for key in ("init_from", "replay.demos"):
         if isinstance(kept.get(key), str):
             kept[key] = re.sub(r"seed\d+", "seedN", kept[key])

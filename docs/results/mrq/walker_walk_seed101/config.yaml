@@ -14,7 +14,7 @@ aug:
 - name: shift
   pad: 1
 train:
-  frames: 90000
+  frames: 135000
   seed_frames: 2000
   num_envs: 1
   cuda_graphs: true
