@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 import torch
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 from tiny_runs import ROOT, command, rows, run, tiny
 
 from drqv2_torchrl import load_policy
@@ -87,7 +88,8 @@ def test_a_policy_of_images_and_a_state_is_exported_from_any_kept_checkpoint(tmp
 def test_a_checkpoint_is_named_by_its_frame_or_its_file(typed):
     overrides = ["mode=eval", for_hydra(f"policy={typed}")]
     composed = config_loader().load_configuration("config", overrides, RunMode.RUN)
-    assert validate(Command, {key: composed[key] for key in Command.model_fields}).policy == 50_000
+    command = OmegaConf.to_container(OmegaConf.masked_copy(composed, list(Command.model_fields)))
+    assert validate(Command, command).policy == 50_000
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):
