@@ -1,6 +1,7 @@
 """Types and ranges of the settings. The values are in conf/, and an agent's types beside it."""
 
 import functools
+import json
 import re
 from collections.abc import Mapping
 from decimal import Decimal
@@ -209,6 +210,8 @@ class CommonSettings(Section):
     def _arguments_are_wanted(self) -> Self:
         if self.env_kwargs and not is_external(self.env):
             raise ValueError(f"env_kwargs is for gym: and factory: environments, not {self.env}")
+        if self.env_kwargs != json.loads(json.dumps(self.env_kwargs)):
+            raise ValueError("env_kwargs must read back as stored: no nan, and only text as keys")
         return self
 
     def require_pixels(self, because: str) -> None:

@@ -181,6 +181,7 @@ def test_a_manipulation_task_hides_its_objects_from_the_state_beside_images():
         ("cartpole_swingup", "env_kwargs.a=1", "env_kwargs is for gym: and factory:"),
         ("stack_3_bricks_random_order", "obs=pixels", "only with obs=state"),
         ("Goal", "camera=top", "no camera top; choose from arm.wrist, front, own"),
+        ("Given", "env_kwargs.task=[nan]", "no nan"),
         ("Given", "seed=1", "missing a required argument: 'task'.\n.*env_kwargs.NAME"),
         ("factory:gym_envs.make", "env_kwargs.nme=Seen", r"unexpected keyword .*\n.*\(name\)"),
         ("factory:builtins.object", "seed=1", "must return one unbatched Gymnasium or TorchRL"),
