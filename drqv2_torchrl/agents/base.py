@@ -90,10 +90,8 @@ class Agent(nn.Module, ABC):
         if shape.state:
             self.encoder = JointEncoder(self.encoder, self.make_state_encoder(shape.state))
             of_state = self.probe("state encoder", self.encoder.state, seen[STATE])
-            features, self.state_feature_count = (
-                torch.cat([features, of_state], 1),
-                of_state.shape[1],
-            )
+            self.state_feature_count = of_state.shape[1]
+            features = torch.cat([features, of_state], 1)
         self.feature_count = features.shape[1]
         self.actor: Any = self.make_actor()
         self.probe("actor", self.actor, features, width=self.action_dim)

@@ -220,13 +220,10 @@ class OffPolicyAgent(Agent):
 
     def _mix_in_demos(self, rows: int) -> WindowStorage:
         """An empty storage beside the replay's, from which each batch takes its share."""
-        self._demos, size = (
-            self._make_storage(rows, self._place, "demo_")[0],
-            self.replay.batch_size,
-        )
-        self._demos_per_batch = count = min(
-            max(round(self.config.replay.demo_share * size), 1), size - 1
-        )
+        size = self.replay.batch_size
+        count = min(max(round(self.config.replay.demo_share * size), 1), size - 1)
+        self._demos, _ = self._make_storage(rows, self._place, "demo_")
+        self._demos_per_batch = count
         self.replay.insert_transform(0, MixIn(self._demos, count))
         self.sequences.insert_transform(0, MixIn(Sequences(self._demos), count))
         self.storage_note += f"; {rows:,} of demonstrations give {count} of each batch of {size}"

@@ -35,7 +35,7 @@ class Policy(nn.Module):
         actor: nn.Module,
     ) -> None:
         super().__init__()
-        self.config, self.shape, self.input_dtype = config, shape, shape.dtype
+        self.config, self.shape = config, shape
         self.input_layout = _layout(shape.blank(1))
         self.augmentation, self.encoder, self.actor = augmentation, encoder, actor
         self.render_size = augmentation.render_size(config.image_size)
