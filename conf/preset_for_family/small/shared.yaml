@@ -11,6 +11,7 @@ agent:
   trunk_tau: 0.05
   saturation_penalty: 0.01
   conv_strides: [2, 2, 1]
+  center_pixels: mean # Without it, RAD had hardly begun to learn halfway through the budget.
   hidden_dim: 256
   temperature:
     initial: 0.01 # From 0.1, entropy would outweigh the rewards for the whole short run.
