@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from drqv2_torchrl.analysis.names import PIXELS, STATES, counted_name, experiment_of, observed
+from drqv2_torchrl.analysis.names import PIXELS, STATES, counted_name, experiment_of, observation_in
 from drqv2_torchrl.analysis.notes import Notes
 from drqv2_torchrl.analysis.runs import Method, Run, grouped
 from drqv2_torchrl.config.method import as_typed
@@ -56,7 +56,7 @@ def _read_observations(runs: Sequence[Run]) -> None:
         marked = {run.observes for run in members} - {None}
         location = source.resolve()
         rest = {PIXELS: STATES, STATES: PIXELS}[str(*marked)] if len(marked) == 1 else None
-        rest = rest or observed(location.name) or observed(location.parent.name)
+        rest = rest or observation_in(location.name) or observation_in(location.parent.name)
         for run in members:
             run.observes = run.observes or rest
 

@@ -116,7 +116,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.lower())
 
 
-def observed(text: str) -> str | None:
+def observation_in(text: str) -> str | None:
     """Pixels or states, if the text names one of the two."""
     kinds = {_OBSERVATION_WORDS[word] for word in _words(text) if word in _OBSERVATION_WORDS}
     return kinds.pop() if len(kinds) == 1 else None

@@ -24,11 +24,11 @@ def is_image(shape: Sequence[int], dtype: np.dtype, bounds: Bounds | None) -> bo
         return min(shape) >= (_SHORTEST_SIDE_FROM_ZERO if is_from_zero else _SHORTEST_BARE_SIDE)
     if len(shape) not in (2, 3, 4):
         return False
-    height, width, channels = channels_last(np.broadcast_to(0, shape[-3:])).shape
+    height, width, channels = with_colors_last(np.broadcast_to(0, shape[-3:])).shape
     return min(height, width) >= _SHORTEST_SIDE and channels <= _MOST_CHANNELS
 
 
-def channels_last(image: np.ndarray) -> np.ndarray:
+def with_colors_last(image: np.ndarray) -> np.ndarray:
     """`[H, W, C]`. The channel axis is the shorter of the first and the last."""
     if image.ndim == 2:
         return image[..., None]
@@ -48,7 +48,7 @@ def rgb_squares(values: np.ndarray, size: int, bounds: Bounds | None = None) -> 
     if values.shape == (size, size, 3):
         return values
     squares = []
-    for image in map(channels_last, values if values.ndim == 4 else [values]):
+    for image in map(with_colors_last, values if values.ndim == 4 else [values]):
         if (channels := image.shape[-1]) > _MOST_CHANNELS:
             raise ValueError(f"no end of the shape {list(values.shape)} can be a channel axis")
         in_threes = channels - channels % 3

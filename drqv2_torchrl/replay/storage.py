@@ -11,7 +11,7 @@ from torch import Tensor
 from torchrl.data import Storage
 
 from drqv2_torchrl.keys import ACTION, PIXELS
-from drqv2_torchrl.replay.memory import Ring, remove_unused_segments, write_rows
+from drqv2_torchrl.replay.ring import Ring, remove_unused_segments, write_rows
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
 _NO_STEP = -1

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drqv2_torchrl.errors import UserError
-from drqv2_torchrl.replay.memory import remove_unused_segments, segments_of
+from drqv2_torchrl.replay.ring import remove_unused_segments, segments_of
 from drqv2_torchrl.runs.folder import Record, RunFolder
 from drqv2_torchrl.runs.layout import Best, RunState, StoredPolicy
 from drqv2_torchrl.runs.logs import RunLog, has_rows

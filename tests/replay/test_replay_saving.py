@@ -13,7 +13,7 @@ from tensordict import TensorDict
 
 from drqv2_torchrl.errors import UserError
 from drqv2_torchrl.replay import WindowStorage, make_replay_buffer
-from drqv2_torchrl.replay.memory import remove_unused_segments
+from drqv2_torchrl.replay.ring import remove_unused_segments
 from drqv2_torchrl.system.tensor_files import TensorFolder
 
 
@@ -63,7 +63,7 @@ def test_a_wrapped_replay_loads_into_another_capacity(copy, capacity, tmp_path):
 
 
 def test_saving_writes_only_new_rows_and_older_saves_stay_loadable(tmp_path, monkeypatch):
-    monkeypatch.setattr("drqv2_torchrl.replay.memory._SEGMENT_BYTES", 24)  # four renders
+    monkeypatch.setattr("drqv2_torchrl.replay.ring._SEGMENT_BYTES", 24)  # four renders
     played = Played([[None] * 60], nstep=3)
     folder = TensorFolder(tmp_path)
     buffer, saves, written = played.make_buffer(25), [], {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drqv2_torchrl.analysis import names
 from drqv2_torchrl.analysis.curves import runs_in
-from drqv2_torchrl.analysis.importers.shared import nearest_names, set_task
+from drqv2_torchrl.analysis.importers.shared import names_upwards, set_task
 from drqv2_torchrl.analysis.names import Metric, plain_name
 from drqv2_torchrl.analysis.notes import listing
 from drqv2_torchrl.analysis.runs import Run
@@ -46,7 +46,7 @@ def read_csv(path: Path, metric: Metric) -> list[Run]:
 def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]:
     """Runs one below another, which their method, task and seed tell apart."""
     location, columns = table.path.resolve(), table.columns
-    nearest = nearest_names(location.with_suffix(""))
+    nearest = names_upwards(location.with_suffix(""))
     task: str | None = location.stem
     if "seed" not in columns:
         task = names.task_in(nearest)
@@ -55,7 +55,9 @@ def _read_rows(table: Table, score: int, is_wanted: list[bool]) -> Iterator[Run]
         if is_beside_eval or not (is_one_run and (task or "task" in columns)):
             raise NotCurvesError(f"{table.path} has no seed column")
     roles = [role for role in ("method", "task", "seed", "observation") if role in columns]
-    if "observation" in roles and not all(map(names.observed, {*table.cells(columns[roles[-1]])})):
+    if "observation" in roles and not all(
+        map(names.observation_in, {*table.cells(columns[roles[-1]])})
+    ):
         roles.pop()  # It is some other column of that name.
     for position in (score, columns["frame"], *map(columns.__getitem__, roles)):
         table.require_single(position)
@@ -147,7 +149,7 @@ def _read_wandb_export(table: Table, metric: Metric) -> Iterator[Run]:
 
 def _named(run: Run, place: Path, name: str) -> Run:
     """Take the task, the seed and the method from a run's name and from where it lies."""
-    nearest = [name, *nearest_names(place)]
+    nearest = [name, *names_upwards(place)]
     set_task(run, names.task_in(nearest), name)
     run.seed = names.seed_in([name] if names.counted_name(name) else nearest) or ""
     run.method = names.experiment_of(place / name.replace("/", "_"))

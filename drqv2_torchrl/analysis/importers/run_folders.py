@@ -6,7 +6,7 @@ from typing import Any
 
 from drqv2_torchrl.analysis import names
 from drqv2_torchrl.analysis.curves import runs_in
-from drqv2_torchrl.analysis.importers.shared import load_json, load_yaml, nearest_names, set_task
+from drqv2_torchrl.analysis.importers.shared import load_json, load_yaml, names_upwards, set_task
 from drqv2_torchrl.analysis.names import Metric
 from drqv2_torchrl.analysis.runs import UNREAD, Run
 from drqv2_torchrl.analysis.tables import NotCurvesError, Table
@@ -54,7 +54,7 @@ def read_own_folder(folder: Path, config: dict[str, Any], metric: Metric) -> Run
     run.task, run.seed, run.config = canonical_task(config["env"]), str(config["seed"]), config
     if isinstance(arguments := config.get("env_kwargs"), dict) and arguments:
         run.task += f" {as_typed(arguments)}"
-    run.observes = names.observed(str(config["obs"]))
+    run.observes = names.observation_in(str(config["obs"]))
     budget = flatten(config).get("train.frames")
     run.is_finished = run.curve.nearly_reaches(budget) if isinstance(budget, int) else None
     try:
@@ -78,7 +78,7 @@ def read_foreign_folder(folder: Path, config: dict[str, Any], metric: Metric) ->
     if (run := _read_logs(folder, metric)) is None:
         return None
     of_task = {k: v for k, v in config.items() if k in _TASK_KEYS or k.startswith(("env", "task"))}
-    task = _setting(of_task, *_TASK_KEYS) or names.task_in(nearest_names(folder))
+    task = _setting(of_task, *_TASK_KEYS) or names.task_in(names_upwards(folder))
     domain = _setting(config, "domain_name", "domain")
     if domain and not canonical_task(task or "").startswith(canonical_task(domain)):
         task = f"{domain}_{task}"

@@ -15,10 +15,10 @@ from drqv2_torchrl.analysis.tables import NotCurvesError, tidy
 
 def set_task(run: Run, spelling: str | None, about_observations: str = "") -> None:
     run.task, observes = names.read_task(spelling) if spelling else (names.UNNAMED_TASK, None)
-    run.observes = observes or names.observed(about_observations)
+    run.observes = observes or names.observation_in(about_observations)
 
 
-def nearest_names(path: Path) -> list[str]:
+def names_upwards(path: Path) -> list[str]:
     """Those of a run's file and folders that may hold its task and seed, innermost first."""
     return list(path.resolve().parts[:-5:-1])
 
