@@ -71,7 +71,7 @@ exceptions:
     settings: { action_repeat: 8 }
   - agents: [mrq, mrq_original] # Their quick preset gives the swing-up's repeat to its domain.
     tasks: [cartpole_balance, cartpole_balance_sparse, cartpole_swingup_sparse]
-    settings: { action_repeat: 8 }
+    settings: { quick_repeat: 8 }
   - tasks: [cheetah_run, cup_catch, reacher_easy]
     settings: { action_repeat: 4 }
   - tasks: [walker_stand, walker_walk, walker_run]

@@ -52,7 +52,7 @@ def _check_arguments(flags: Namespace) -> None:
         key, equals, value = argument.lstrip("+").partition("=")
         if not equals and not key.startswith("~"):
             raise UserError(f"cannot read {argument}: settings are key=value, as in seed=3")
-        if key == "agent.name":  # it would rename the agent and change nothing else
+        if key in ("agent.name", "agent.family"):  # They would relabel the agent, not replace it.
             raise UserError(f"{argument}: choose the agent with agent={value}")
         if key == "resume" and flags.cfg:
             raise UserError("--cfg does not go with resume=; see the run's config.yaml")

@@ -310,6 +310,10 @@ def train(
         step = state["step"] if state else 0
         frame = config.frames(step)
         if state and not has_work_left(state):
+            if config.train.frames != folder.read_config().train.frames:
+                facts = {"frame": frame, **provenance(compute, renderer)}
+                folder.record_start(config, facts, checkpoints.record)
+                folder.record_end(frame)
             say(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
             return
         seed_generators(derive_seed(config.seed, Stream.OPENING))

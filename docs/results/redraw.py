@@ -102,7 +102,7 @@ def draw_claim(name: str, args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("out", nargs="?", type=Path, default=HERE, metavar="DIR", help="where the figures go")
+    add("out", nargs="?", type=Path, metavar="DIR", help="for the figures; with --runs, figures")
     add("--runs", type=Path, metavar="DIR", help="the folder of your own claims' sweeps")
     add("--full", action="store_true", help="their full form, instead of the small one")
     add("--claims", nargs="+", choices=CLAIMS, default=CLAIMS, metavar="NAME", help="only these")
@@ -112,6 +112,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.runs and not args.runs.is_dir():
         parser.error(f"--runs {args.runs} is not a folder")
+    args.out = args.out or (Path("figures") if args.runs else HERE)
     args.out.mkdir(parents=True, exist_ok=True)
 
     groups = {log.parents[1] for log in HERE.glob("*/*/eval.csv")} - {HERE / "claims"}

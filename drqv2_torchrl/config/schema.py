@@ -24,7 +24,7 @@ from pydantic import (
     model_validator,
 )
 
-from drqv2_torchrl.config.tasks import canonical_task, is_external
+from drqv2_torchrl.config.tasks import built_in, canonical_task, is_external
 from drqv2_torchrl.config.user_code import BUILT_IN, import_class
 from drqv2_torchrl.errors import UserError
 
@@ -264,6 +264,10 @@ class CommonSettings(Section):
         return self.sees_pixels or self.records_video
 
 
+def _without_small_preset() -> set[str]:
+    return {*built_in("agent")} - {*built_in("preset_for_family/small")}
+
+
 class Config(CommonSettings):
     """One run's settings: the contents of its config.yaml."""
 
@@ -271,6 +275,9 @@ class Config(CommonSettings):
 
     @model_validator(mode="after")
     def _agent_fits(self) -> Self:
+        family = self.agent.family
+        if self.preset == "small" and family in _without_small_preset():
+            raise ValueError(f"preset=small has no values for agent={family}; use preset=quick")
         self.agent.check(self)
         return self
 

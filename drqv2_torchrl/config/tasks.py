@@ -21,7 +21,7 @@ MANIPULATION_TASKS: tuple[str, ...] = tuple(_TABLE["manipulation"])
 
 
 def built_in(group: str) -> list[str]:
-    """The names that conf/ offers for `agent` or `preset`."""
+    """The names that conf/ offers in a group, such as `agent` or `preset`."""
     return sorted(file.stem for file in (CONF_DIR / group).glob("*.yaml"))
 
 

@@ -73,7 +73,10 @@ class SuiteCameras:
             return {}
         from drqv2_torchrl.raycast import RayCaster  # Numba is slow to import.
 
-        return {camera: RayCaster(model, camera) for camera in self.ids}
+        try:
+            return {camera: RayCaster(model, camera) for camera in self.ids}
+        except UserError as error:
+            raise UserError(f"env={self._config.env}: {error}") from None
 
     def _sees_sky(self, camera: int) -> bool:
         return not np.array_equal(*self._under_both_skies(camera, self._config.image_size))

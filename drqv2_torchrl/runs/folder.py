@@ -120,7 +120,8 @@ class RunFolder(RunPaths):
         )
         kept: dict[str, Any] = {"train": train}
         if record.first_format_version == 1:  # These two had other defaults then.
-            kept["camera"] = stored.camera
+            if config.camera == "auto":
+                kept["camera"] = stored.camera
             if (stored.preset, stored.render, config.render) == ("quick", "plain", "raycast"):
                 kept["render"] = stored.render
         return config.model_copy(update=kept)

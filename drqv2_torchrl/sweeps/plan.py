@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from drqv2_torchrl.config.compose import path_override, split_command, with_open_keys
 from drqv2_torchrl.config.method import default_name
 from drqv2_torchrl.config.schema import Config, flatten
-from drqv2_torchrl.config.tasks import TIERS, is_external
+from drqv2_torchrl.config.tasks import MANIPULATION_TASKS, TIERS, is_external
 from drqv2_torchrl.config.user_code import BUILT_IN
 from drqv2_torchrl.config.validation import validate
 from drqv2_torchrl.errors import UserError
@@ -144,6 +144,7 @@ def _folder_names(configs: list[Config]) -> list[str]:
 
 def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> None:
     """Users' own environments are left to their runs: they may exist on the cluster only."""
+    _check_sources(jobs)
     configs = [job.config for job in jobs]
     with _without_opengl():
         from drqv2_torchrl.system.device import choose_compute
@@ -153,13 +154,30 @@ def check_runnable(jobs: Sequence[Job], folder: Path, on_this_machine: bool) -> 
                 choose_compute(device, "float32")
             else:
                 parse_device(device)
-        for config in {repr((each.env, each.obs, each.camera)): each for each in configs}.values():
-            is_known = not config.cameras and any(config.env in tier for tier in TIERS.values())
-            if not (is_known or is_external(config.env)):
+        scenes = {repr((each.env, each.obs, each.camera, each.render)): each for each in configs}
+        for config in scenes.values():
+            if not (_is_known_to_open(config) or is_external(config.env)):
                 from drqv2_torchrl.envs.control_suite import ControlSuite
 
                 ControlSuite(config).close()
         _check_room(jobs, folder)
+
+
+def _is_known_to_open(config: Config) -> bool:
+    is_drawable = not (config.casts_rays and config.env in MANIPULATION_TASKS)
+    return is_drawable and not config.cameras and any(config.env in tier for tier in TIERS.values())
+
+
+def _check_sources(jobs: Sequence[Job]) -> None:
+    """A run reads these only until it first saves, and may start from another of the sweep."""
+    to_come = {job.folder.resolve() for job in jobs}
+    for job in jobs:
+        sources = {"init_from": job.config.init_from, "replay.demos": job.config.replay.demos}
+        for key, path in sources.items():
+            if path is None or path.exists() or RunFolder(job.folder).record.exists():
+                continue
+            if to_come.isdisjoint([path.resolve(), *path.resolve().parents]):
+                raise UserError(f"{key}={path} does not exist")
 
 
 def _check_room(jobs: Sequence[Job], folder: Path) -> None:

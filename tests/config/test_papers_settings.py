@@ -5,6 +5,7 @@ import pytest
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.config.schema import flatten
 from drqv2_torchrl.config.tasks import _TABLE, TIERS, built_in
+from drqv2_torchrl.errors import UserError
 
 EASY, MEDIUM, HARD = (1_000_000, 100_000), (3_000_000, 500_000), (30_000_000, 2_000_000)
 WALKER = {"agent.batch_size": 512, "agent.nstep": 1}
@@ -234,3 +235,18 @@ def test_the_small_preset_treats_the_compared_agents_alike(agent):
     identity = {"agent.name", "agent.family", "agent._target_"}
     assert differing <= identity | {"aug", "agent.nstep", "agent.trunk_tanh", "agent.center_pixels"}
     assert theirs.get("agent.encoder_lr", ours["agent.lr"]) == ours["agent.lr"]
+
+
+@pytest.mark.parametrize("agent", ["mrq", "mrq_original", "rad_ppo"])
+def test_the_small_preset_refuses_agents_that_it_has_no_values_for(agent):
+    with pytest.raises(UserError, match=f"no values for agent={agent};"):
+        load_config(["preset=small", f"agent={agent}"])
+
+
+@pytest.mark.parametrize(
+    ("env", "quick", "table"),
+    [("cartpole_balance", 8, 2), ("cartpole_swingup", 8, 8), ("cheetah_run", 4, 4)],
+)
+def test_mrqs_quick_action_repeats_stay_out_of_the_tables_protocol(env, quick, table):
+    for preset, repeat in (("quick", quick), ("dmc500k", table)):
+        assert load_config([f"env={env}", "agent=mrq", f"preset={preset}"]).action_repeat == repeat

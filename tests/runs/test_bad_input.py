@@ -62,6 +62,7 @@ def finished(finished_original, tmp_path):
         ("agent=curl obs=state", "needs obs=pixels"),
         ("agent=sac_ae obs=state", "needs obs=pixels"),
         ("agent.name=rad_sac", "choose the agent with agent=rad_sac"),
+        ("agent.family=rad_sac", "choose the agent with agent=rad_sac"),
         ("cheetah_run", "settings are key=value"),
         ("env=cheetah_run,walker_run", "add -m"),
         ("env=Pendulum-v1", "env=gym:"),

@@ -84,6 +84,7 @@ def test_it_keeps_the_camera_that_it_learned_from(tmp_path, env, camera):
     file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"env": env}))
     assert folder.read_config().camera == read_run_config(folder.path)["camera"] == camera
     assert folder.continuing(load_config([f"env={env}"])).camera == camera
+    assert folder.continuing(load_config([f"env={env}", "camera=side"])).camera == "side"
 
 
 def test_a_quick_run_keeps_its_renderer_under_the_same_command(tmp_path):

@@ -223,14 +223,28 @@ def test_a_run_starts_from_the_layers_that_fit(tmp_path, capsys):
         first_weights(tmp_path / "b", f"init_from={source}", agent="mrq")
 
 
-def test_a_started_run_keeps_the_mean_image_and_needs_its_source_no_more(tmp_path):
+@pytest.mark.parametrize(("env", "is_kept"), [("cartpole_two_poles", True), ("cup_catch", False)])
+def test_a_started_run_keeps_its_own_scenes_mean_image_without_its_source(tmp_path, env, is_kept):
     source = run(tmp_path / "source", tiny("mrq", "train.frames=60", "eval.episodes=0"))
     mean = load_policy(source).encoder[0].offset
     start = f"init_from={source}/checkpoints/frame_0000000060.safetensors"
-    first_weights(tmp_path / "run", start, "env=pendulum_swingup", agent="mrq")
+    first_weights(tmp_path / "run", start, f"env={env}", agent="mrq")
     shutil.rmtree(source)
-    first_weights(tmp_path / "run", start, "env=pendulum_swingup", "train.frames=60", agent="mrq")
-    assert torch.equal(load_policy(tmp_path / "run").encoder[0].offset, mean)
+    first_weights(tmp_path / "run", start, f"env={env}", "train.frames=60", agent="mrq")
+    assert torch.equal(load_policy(tmp_path / "run").encoder[0].offset, mean) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("agent", "key", "name"),
+    [
+        ("rad_sac", "agent.temperature.initial", "loss.log_temperature"),
+        ("rad_ppo", "agent.initial_std", "actor.log_std"),
+    ],
+)
+def test_a_started_run_explores_by_its_own_settings(tmp_path, agent, key, name):
+    first_weights(tmp_path / "source", agent=agent)
+    taken = first_weights(tmp_path / "run", f"init_from={tmp_path}/source", f"{key}=3", agent=agent)
+    assert taken[name].exp().item() == pytest.approx(3)
 
 
 def test_a_run_starts_from_one_of_format_1(tmp_path):
@@ -241,5 +255,4 @@ def test_a_run_starts_from_one_of_format_1(tmp_path):
     taken = first_weights(
         tmp_path, f"init_from={source}", "agent.conv_strides=[3,3]", agent="rad_sac"
     )
-    for name in ("encoder.convs.0.weight", "loss.log_temperature"):
-        assert torch.equal(taken[name], stored[name])
+    assert torch.equal(taken["encoder.convs.0.weight"], stored["encoder.convs.0.weight"])

@@ -15,6 +15,7 @@ from tiny_runs import command, latest_state, learned, outcome, rows, run, start,
 from drqv2_torchrl import load_policy
 from drqv2_torchrl.config.compose import load_config
 from drqv2_torchrl.evaluate import evaluate
+from drqv2_torchrl.runs.folder import RunFolder
 from drqv2_torchrl.system.processes import Interrupted, handled, stop_requests
 from drqv2_torchrl.system.terminal import Progress
 
@@ -134,6 +135,9 @@ def test_only_resume_lowers_a_stored_budget(tmp_path, monkeypatch, capsys):
     assert rows(tmp_path)[-1]["frame"] == "100"
     assert rows(run(tmp_path, first_command))[-1]["frame"] == "300"
     assert "keeps the 300 frames" in capsys.readouterr().out
+    run(tmp_path, first_command, budget_may_shrink=True)
+    folder = RunFolder(tmp_path)
+    assert folder.read_config().train.frames == 100 and folder.saved_frame() == 300
 
 
 @pytest.mark.parametrize("agent", ["drqv2", "rad_ppo"])

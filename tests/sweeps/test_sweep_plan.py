@@ -177,6 +177,27 @@ def test_a_sweep_is_refused_if_its_runs_fit_one_by_one_but_not_together(tmp_path
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("env=cup_catch,reach_duplo render=raycast,exact", "reach_duplo"),
+        ("init_from=null,absent", "init_from=absent does not exist"),
+        ("replay.demos=null,absent", "replay.demos=absent does not exist"),
+    ],
+)
+def test_a_sweep_is_refused_if_a_later_run_could_not_start(tmp_path, arguments, message):
+    planned = plan(*arguments.split(), "device=cpu", "train.frames=100", f"run_dir={tmp_path}")
+    with pytest.raises(UserError, match=message):
+        check_runnable(planned.jobs, planned.folder, on_this_machine=True)
+
+
+def test_a_run_may_start_from_an_earlier_one_of_its_sweep(tmp_path):
+    starts = f"init_from=null,{tmp_path}/cartpole_swingup_drqv2_seed1"
+    planned = plan(starts, "device=cpu", "train.frames=100", f"run_dir={tmp_path}")
+    check_runnable(planned.jobs, planned.folder, on_this_machine=True)
+    assert planned.jobs[1].config.init_from == planned.jobs[0].folder
+
+
 def test_each_line_of_methods_is_a_grid_of_its_own_which_the_command_line_beats(tmp_path):
     (tmp_path / "sweep").mkdir()
     (tmp_path / "sweep/mine.yaml").write_text(

@@ -1,7 +1,7 @@
 # @package _global_
 aug: ${by_obs:[{name:shift,pad:1}],none}
 image_size: 32
-action_repeat: ${task:action_repeat,2}
+action_repeat: ${task:quick_repeat,${task:action_repeat,2}}
 
 agent:
   lr: 6e-4
