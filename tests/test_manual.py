@@ -125,3 +125,7 @@ def test_a_claim_is_drawn_from_its_own_runs_in_a_shared_folder(tmp_path):
     assert figures == ["ablation_nstep.png"]
     assert "ablation_nstep: 2 of its 3" in printed and "ablation_base: 1 of its 2" in printed
     assert "700.0" in printed and "300.0" in printed and "555.0" not in printed
+    assert str(tmp_path / "ablation_nstep.png") in printed and "curves.png" not in printed
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        redraw(tmp_path, "--runs", tmp_path, "--full", "--claims", "ablation_nstep")
+    assert "after --added" in failure.value.stderr

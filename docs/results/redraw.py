@@ -2,9 +2,10 @@
 
 import argparse
 import functools
+import io
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from drqv2_torchrl.analysis import iqm, plot
@@ -41,10 +42,11 @@ CLAIMS = {
 
 def draw(runs: list[Path], options: list[str], out: Path) -> None:
     with tempfile.TemporaryDirectory() as figures:
-        plot.main([*map(str, runs), *options, "--seeds", "--out", figures])
+        with redirect_stdout(io.StringIO()):  # It would list the temporary files.
+            plot.main([*map(str, runs), *options, "--seeds", "--out", figures])
         figure = Path(figures, "intervals.png" if "--perturbed" in options else "curves.png")
         if figure.exists():  # The analysis has said why not.
-            shutil.copy(figure, out)
+            print(shutil.copy(figure, out))
 
 
 @functools.cache
@@ -76,8 +78,8 @@ def first_seeds(sweep: str, *overrides: str) -> list[Job]:
     return plan_sweep(loader, [f"sweep={sweep}", *overrides, "seed=1"]).jobs
 
 
-def draw_claim(name: str, args: argparse.Namespace) -> None:
-    """Also prints the table that its verdict rests on."""
+def draw_claim(name: str, args: argparse.Namespace) -> bool:
+    """Also prints the table that its verdict rests on. False if no runs compare anything."""
     sweeps, options = CLAIMS[name]
     form, logs = "" if args.full else "small", args.runs or HERE / "claims"
     jobs = [job for sweep in sweeps for job in first_seeds(str(Path(form, sweep)), *args.added)]
@@ -87,7 +89,7 @@ def draw_claim(name: str, args: argparse.Namespace) -> None:
     figure = args.out / ("_".join(filter(None, [form, name])) + ".png")
     print(f"\n{figure.stem}: {len(tasks)} of its {len(jobs)} pairs of task and method have logs")
     if len(tasks) == len(set(tasks)):  # Claims share their default runs, which compare nothing.
-        return
+        return False
     runs = [path.parent for found in seeds for path in found]
     with suppress(SystemExit):  # The analysis has said what an unfinished sweep lacks.
         if args.full and not name.startswith("rad"):
@@ -96,6 +98,7 @@ def draw_claim(name: str, args: argparse.Namespace) -> None:
             draw(runs, options, figure)
         if "hours" not in options:
             iqm.main([*map(str, runs), *options])
+    return True
 
 
 @short_errors()
@@ -122,8 +125,12 @@ def main() -> None:
             draw_beside_published([group], [], figure, args)
         else:
             draw([group], ["--metric", "success"] if group.name in BY_SUCCESS else [], figure)
-    for name in args.claims:
-        draw_claim(name, args)
+    found = [draw_claim(name, args) for name in args.claims]
+    if args.runs and not any(found):
+        raise UserError(
+            f"no claim has runs to compare directly in {args.runs}. "
+            "Give the sweeps' run_dir, their further settings after --added, and --full if need be."
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Score the methods on the same tasks: at one frame, saying what that leaves out, or as curves."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -44,7 +45,7 @@ class Comparison:
             coverage = "; ".join(f"{m.name} has {listing(m.by_task(), 3)}" for m in self.methods)
             raise UserError(
                 f"no task has results for every method ({coverage}). "
-                "Narrow with --method or --tasks, or see each task with --per-task."
+                "Narrow with --method or --tasks, or see each task with drqv2-iqm --per-task."
             )
         notes.add(
             "Left out of the aggregates, as not every method has them",
@@ -110,8 +111,15 @@ def compare(methods: Sequence[Method], frame: int | None, notes: Notes) -> Compa
             f"no run has a result at {wanted}: evaluations go from {_span(everything)} "
             "and are never extrapolated"
         )
+    notes.add("Returns are not comparable where episode_frames differs", _unlike_lengths(scored))
     reached = sorted({run.task for method in scored for run in method.runs})
     return Comparison({task: frames[task] for task in reached}, scored)
+
+
+def _unlike_lengths(methods: Sequence[Method]) -> list[str]:
+    runs = [run for method in methods for run in method.runs]
+    limits = {(run.task, run.config.get("episode_frames")) for run in runs if run.config}
+    return sorted(task for task, count in Counter(task for task, _ in limits).items() if count > 1)
 
 
 def _final_frames(methods: Sequence[Method]) -> dict[str, int]:

@@ -19,7 +19,9 @@ def plot_run(run_dir: Path, out: Path | None = None) -> Path | None:
     config, paths = read_run_config(run_dir), RunPaths(run_dir)
     if config is None:
         raise UserError(f"{run_dir} is not a run folder: it has no config.yaml of a run")
-    panel = figures.Panel(f"{config['agent']['name']} on {config['env']}, seed {config['seed']}")
+    preset = "" if config["preset"] == "paper" else f" ({config['preset']})"
+    title = f"{config['agent']['name']}{preset} on {config['env']}, seed {config['seed']}"
+    panel = figures.Panel(title)
     styles = figures.method_styles(["Evaluation", "Training episodes"])
     evaluation, training = (read_log(paths.table(name), Metric()) for name in ("eval", "train"))
     for run in (evaluation, training):

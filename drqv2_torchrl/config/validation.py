@@ -112,11 +112,15 @@ def cause_of(error: Exception) -> str:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if group == "hydra/launcher" and name in _LAUNCHERS_OF_THE_EXTRA:
             return str(missing_extra(f"{group}={name}", "sweep"))
+        if group == "sweep/small":  # Hydra would offer the full forms.
+            options = ", ".join(f"small/{option}" for option in built_in(group))
+            return f"sweep=small/{name} is unknown; choose from {options}"
         return f"{group}={name} is unknown; choose from {', '.join(error.options)}"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
         return unknown_key(unknown[1])
     if several := re.match(r"Ambiguous value for argument '(.+?)=(.+)'", first_line):
         key, values = several.groups()
-        return f"{key}={values}: add -m for one run of each, or write a list as '{key}=[{values}]'"
+        sweep = "" if key == "perturb" else "add -m for one run of each, or "
+        return f"{key}={values}: {sweep}write a list as '{key}=[{values}]'"
     override = getattr(error, "override", None)
     return f"cannot read {override}: {first_line}" if override else first_line

@@ -36,6 +36,7 @@ def provenance(compute: Compute, renderer: str | None) -> dict[str, Any]:
             "platform": platform.platform(),
             "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
             "cores": usable_cores(),
+            "threads": torch.get_num_threads(),
             "gpu": torch.cuda.get_device_name(compute.device) if compute.on_gpu else None,
         },
         "device": str(compute.device),

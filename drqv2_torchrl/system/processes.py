@@ -1,6 +1,5 @@
 """Stopping: the signals on which a run saves, and helper processes that never outlive it."""
 
-import atexit
 import math
 import multiprocessing
 import multiprocessing.resource_tracker
@@ -59,18 +58,15 @@ def stop_requests(on_first: Callable[[], None] = lambda: None) -> Iterator[Calla
 @contextmanager
 def exit_status_of_signals() -> Iterator[None]:
     """An interrupted block ends the program with 128 plus the signal's number."""
-
-    def die_of_ctrl_c() -> None:
-        if number == signal.SIGINT:  # A shell leaves its loop only for a command that died of it.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGINT)
-
-    number = 0
-    atexit.register(die_of_ctrl_c)  # Being first, it runs after the libraries have cleaned up.
     try:
         yield
     except KeyboardInterrupt as interrupt:
         number = interrupt.number if isinstance(interrupt, Interrupted) else signal.SIGINT
+        if number == signal.SIGINT:
+            # A shell leaves its loop only for a command that died of SIGINT. Python does so, after
+            # cleaning up, if this goes unhandled.
+            sys.excepthook = lambda *_: None
+            raise KeyboardInterrupt from None
         sys.exit(128 + number)
 
 

@@ -29,6 +29,15 @@ def test_an_override_without_effect_on_one_task_is_still_one_method(tmp_path, ma
     assert run_counts(report(tmp_path)) == {"drqv2": 2}
 
 
+def test_episodes_of_different_lengths_are_pointed_out(tmp_path, make_run, report):
+    make_run("a", [0, 900])
+    short = make_run("b", [0, 100], lr=3e-4)
+    assert "not comparable" not in str(report(tmp_path))
+    with (short / "config.yaml").open("a") as config:
+        config.write("episode_frames: 200\n")
+    assert "not comparable where episode_frames differs" in str(report(tmp_path))
+
+
 def test_task_defaults_do_not_split_a_method(tmp_path, make_run, report):
     for task in ("cheetah_run", "walker_walk", "humanoid_run"):
         batch_size = 512 if task.startswith("walker") else 256

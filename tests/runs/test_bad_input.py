@@ -65,6 +65,8 @@ def finished(finished_original, tmp_path):
         ("agent.family=rad_sac", "choose the agent with agent=rad_sac"),
         ("cheetah_run", "settings are key=value"),
         ("env=cheetah_run,walker_run", "add -m"),
+        ("mode=eval perturb=colors,camera", "camera: write a list as 'perturb=[colors,camera]'"),
+        ("-m sweep=small/easy", "sweep=small/easy is unknown; choose from small/ablation_base"),
         ("env=Pendulum-v1", "env=gym:"),
         ("train.frames=lots", "train.frames=lots: 'lots' is not a frame count"),
         ("agent.batch_size=0", "agent.batch_size=0"),

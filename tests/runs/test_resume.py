@@ -174,7 +174,7 @@ def test_a_stopped_run_saves_and_loses_nothing(tmp_path, stop, status, overrides
     os.killpg(process.pid, stop)
     _, errors = process.communicate(timeout=60)
     assert process.returncode == status and "Traceback" not in errors
-    assert "Stopped and saved" in errors
+    assert "Stopped and saved" in errors and "leaked" not in errors
     assert_ended(children)
 
     saved = 2 * latest_state(folder)["step"]
