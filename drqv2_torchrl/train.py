@@ -309,9 +309,9 @@ def train(
         log = checkpoints.roll_back(state) if state else RunLog(folder, {}, after_kill=False)
         step = state["step"] if state else 0
         frame = config.frames(step)
+        facts = {"frame": frame, **provenance(compute, renderer)}
         if state and not has_work_left(state):
             if config.train.frames != folder.read_config().train.frames:
-                facts = {"frame": frame, **provenance(compute, renderer)}
                 folder.record_start(config, facts, checkpoints.record)
                 folder.record_end(frame)
             say(f"{run_dir} is complete at frame {frame:,}; a larger train.frames continues it.")
@@ -321,7 +321,6 @@ def train(
         if state:
             source.require_same_inputs(EnvShape(**state["policy"]["shape"]))
         shape, first_seen = try_out(config, source, pipeline.render_size(config.image_size))
-        facts = {"frame": frame, **provenance(compute, renderer)}
         facts |= {"reads": source.reads, "leaves_out": source.leaves_out}
 
         seed_generators(derive_seed(config.seed, Stream.AGENT, frame))
