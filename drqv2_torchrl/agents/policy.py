@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from drqv2_torchrl.agents import state
 from drqv2_torchrl.augmentations import AugmentationPipeline
 from drqv2_torchrl.config.schema import Config
-from drqv2_torchrl.envs.source import EnvShape
+from drqv2_torchrl.envs.source import EnvShape, to_bounds
 
 _NUMBER, _TENSOR = "number:", "tensor:"
 
@@ -46,8 +46,7 @@ class Policy(nn.Module):
 
     def forward(self, observations: Any) -> Tensor:
         """Actions within the task's own bounds, as dm_control or Gymnasium takes them."""
-        share = (self.normalised(observations) + 1) / 2
-        return self.action_low + (self.action_high - self.action_low) * share
+        return to_bounds(self.normalised(observations), self.action_low, self.action_high)
 
     def normalised(self, observations: Any) -> Tensor:
         """Actions in [-1, 1], as this package's environments take them."""

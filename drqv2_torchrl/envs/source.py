@@ -145,7 +145,7 @@ class FrameSource(EnvBase):
         """
         if not np.abs([low, high]).max() < _LARGEST_ACTION:
             raise UserError(f"env={config.env} has unbounded actions; give its action space limits")
-        self.action_low, self.action_high, self._half_range = low, high, (high - low) / 2
+        self.action_low, self.action_high = low, high
         limits = filter(None, (limit, config.episode_frames))
         self.episode_frames = min(limits, default=_LIMIT_WHERE_UNKNOWN)
         self._observes_state, self._episode = config.sees_state, _Episode()
@@ -182,7 +182,7 @@ class FrameSource(EnvBase):
         if (given := action.tobytes()) != episode.given_action:  # Most frames repeat the last.
             within = np.minimum(np.maximum(action, -1.0, dtype=np.float64), 1.0)
             episode.given_action = given
-            episode.scaled_action = self.action_low + self._half_range * (within + 1)
+            episode.scaled_action = to_bounds(within, self.action_low, self.action_high)
         reward, terminated, truncated, diverged, success = self.play(episode.scaled_action.copy())
         episode.frame += 1
         if success is not None and success > episode.success:
@@ -199,6 +199,11 @@ class FrameSource(EnvBase):
         if self.reports_success:
             entries[SUCCESS] = self._episode.success_entry
         return entries
+
+
+def to_bounds[Array: (np.ndarray, Tensor)](action: Array, low: Array, high: Array) -> Array:
+    """From an agent's [-1, 1] to the task's own bounds."""
+    return low + (high - low) / 2 * (action + 1)
 
 
 @functools.cache

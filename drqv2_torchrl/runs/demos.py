@@ -14,7 +14,7 @@ from torch import Tensor
 
 from drqv2_torchrl.config.schema import Config
 from drqv2_torchrl.envs.images import rgb_squares
-from drqv2_torchrl.envs.source import EnvShape, FrameSource
+from drqv2_torchrl.envs.source import EnvShape, FrameSource, to_bounds
 from drqv2_torchrl.errors import UserError, nearest_names
 from drqv2_torchrl.keys import ACTION, PIXELS, STATE
 from drqv2_torchrl.system.files import atomic
@@ -37,7 +37,7 @@ class Recording:
         if following["diverged"]:  # What it led to means nothing.
             return
         low, high = self._source.action_low, self._source.action_high
-        self._arrays[ACTION].append(low + (high - low) * (action.clamp(-1, 1).numpy() + 1) / 2)
+        self._arrays[ACTION].append(to_bounds(action.clamp(-1, 1).numpy(), low, high))
         self._arrays["reward"].append(following["reward"].item())
         self._terminated = bool(following["terminated"])
         self._observe(following)
