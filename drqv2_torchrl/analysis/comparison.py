@@ -8,7 +8,7 @@ import numpy as np
 
 from drqv2_torchrl.analysis.names import Metric
 from drqv2_torchrl.analysis.notes import Notes, listing
-from drqv2_torchrl.analysis.runs import NEARLY, Curve, Floats, Method, Run
+from drqv2_torchrl.analysis.runs import NEARLY, Curve, Floats, Method, Run, grouped
 from drqv2_torchrl.analysis.stats import Bootstrap, Estimate, Statistic
 from drqv2_torchrl.errors import UserError
 
@@ -35,6 +35,11 @@ class Comparison:
         least, most = metric.limits(self.frames)
         limits = {} if target is None else {"optimality_gap": (0, max(target - least, 0))}
         return {name: found[name].within(*limits.get(name, (least, most))) for name in found}
+
+    @property
+    def rivals(self) -> dict[str, list[Method]]:
+        """By visual change, since only methods that faced the same one can be compared."""
+        return grouped(self.methods, lambda method: method.change)
 
     @property
     def common_tasks(self) -> set[str]:

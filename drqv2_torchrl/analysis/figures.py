@@ -40,6 +40,7 @@ PAPER_STYLE: dict[Any, Any] = {
 }
 
 Styles = dict[str, dict[str, Any]]
+Aggregates = dict[str, dict[str, Estimate]]  # by method, and then by metric
 
 
 @dataclass
@@ -131,31 +132,40 @@ def _add_legend(figure: Figure, names: Sequence[str], styles: Styles, width: flo
     return legend.get_window_extent().height / figure.dpi
 
 
-def interval_figure(
-    aggregates: dict[str, dict[str, Estimate]], styles: Styles, caption: str
-) -> Figure:
-    labels = [_wrap(name) for name in aggregates]
+def interval_figure(blocks: dict[str, Aggregates], styles: Styles, caption: str) -> Figure:
+    """A row of panels for each named block, and a column for each metric."""
+    labels = [_wrap(name) for block in blocks.values() for name in block]
     row_height = 0.15 + 0.15 * max(label.count("\n") + 1 for label in labels)
     width = 8 + 0.075 * min(NAME_WIDTH, max(map(len, labels)))
     figure = Figure((width, 0.9 + row_height * len(labels)), layout="constrained")
-    metrics = next(iter(aggregates.values()))
-    all_axes = figure.subplots(1, len(metrics), sharey=True)
-    for axes, metric in zip(all_axes, metrics, strict=True):
-        for row, (name, estimates) in enumerate(aggregates.items()):
-            value, low, high = estimates[metric]
-            colour = styles[name]["color"]
-            if estimates[metric].has_interval:
-                axes.barh(row, high - low, left=low, height=0.6, color=colour, alpha=0.75)
-                axes.vlines(value, row - 0.3, row + 0.3, color="black", linewidth=1.2)
-            else:
-                axes.plot(value, row, "o", color=colour)
+    metrics = next(estimates for block in blocks.values() for estimates in block.values())
+    heights = [len(block) for block in blocks.values()]
+    grid = figure.subplots(
+        len(blocks), len(metrics), sharex="col", sharey="row", squeeze=False, height_ratios=heights
+    )
+    for panels, (title, block) in zip(grid, blocks.items(), strict=True):
+        for axes, metric in zip(panels, metrics, strict=True):
+            _draw_intervals(axes, {name: block[name][metric] for name in block}, styles)
+        panels[0].set_yticks(range(len(block)), [_wrap(name) for name in block])
+        panels[0].set_ylim(len(block) - 0.4, -0.6)
+        panels[0].set_ylabel(title, fontweight="bold")
+    for axes, metric in zip(grid[0], metrics, strict=True):
         axes.set_title(METRICS[metric])
-        axes.use_sticky_edges = False
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        axes.ticklabel_format(axis="x", useOffset=False)
-        axes.grid(False, axis="y")
-        axes.tick_params(axis="y", length=0)
-    all_axes[0].set_yticks(range(len(labels)), labels)
-    all_axes[0].set_ylim(len(labels) - 0.4, -0.6)
     figure.supxlabel(caption, fontsize="medium")
     return figure
+
+
+def _draw_intervals(axes: Axes, estimates: dict[str, Estimate], styles: Styles) -> None:
+    for row, (name, estimate) in enumerate(estimates.items()):
+        value, low, high = estimate
+        colour = styles[name]["color"]
+        if estimate.has_interval:
+            axes.barh(row, high - low, left=low, height=0.6, color=colour, alpha=0.75)
+            axes.vlines(value, row - 0.3, row + 0.3, color="black", linewidth=1.2)
+        else:
+            axes.plot(value, row, "o", color=colour)
+    axes.use_sticky_edges = False
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.grid(False, axis="y")
+    axes.tick_params(axis="y", length=0)

@@ -25,12 +25,12 @@ def under_changes(methods: Sequence[Method], metric: Metric, notes: Notes) -> li
         curves = {run: _curves(run, field) for run in method.runs}
         unscored = (f"{method.name} on {run}" for run, each in curves.items() if not each)
         notes.add("Left out, as mode=eval has not scored them", unscored)
-        for change in sorted(set().union(*curves.values()), key=lambda c: (c != "clean", c)):
+        for change in set().union(*curves.values()):
             runs = [_scored(r, each[change]) for r, each in curves.items() if change in each]
-            found.append(Method(f"{method.name}, {change}", runs, method.overrides))
+            found.append(Method(f"{method.name}, {change}", runs, method.overrides, change=change))
     if not found:
         raise UserError("--perturbed: no run has scores yet; mode=eval with perturb= writes them")
-    return found
+    return sorted(found, key=lambda method: (method.change != "clean", method.change))
 
 
 def _scored(run: Run, scores: Curve) -> Run:

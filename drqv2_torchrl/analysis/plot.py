@@ -64,12 +64,7 @@ class Plotter:
             return
         if figure := self._iqm_curve(comparison):
             yield "iqm_curve", figure
-        aggregates = {
-            method.name: comparison.aggregates(method, self.bootstrap, self.metric, self.target)
-            for method in comparison.methods
-        }
-        caption = f"{self.metric.label} on {comparison.scope}"
-        yield "intervals", figures.interval_figure(aggregates, self.styles, caption)
+        yield "intervals", self._intervals(comparison)
         yield "profiles", self._profiles(comparison)
 
     def _band(self, by_task: dict[str, list[Run]], statistic: stats.Statistic) -> Band | None:
@@ -114,6 +109,15 @@ class Plotter:
             return None
         y_label = f"{self.metric.label} (IQM)"
         return figures.curve_grid([panel], self.styles, X_LABELS[self.axis.unit], y_label)
+
+    def _intervals(self, comparison: Comparison) -> Figure:
+        how = (self.bootstrap, self.metric, self.target)
+        blocks = {
+            change: {method.own_name: comparison.aggregates(method, *how) for method in rivals}
+            for change, rivals in comparison.rivals.items()
+        }
+        styles = figures.method_styles(list(dict.fromkeys(m.own_name for m in self.methods)))
+        return figures.interval_figure(blocks, styles, f"{self.metric.label} on {comparison.scope}")
 
     def _profiles(self, comparison: Comparison) -> Figure:
         scores = {m.name: list(comparison.scores(m).values()) for m in comparison.methods}

@@ -104,8 +104,10 @@ class Reporter:
         return counts | {"frames": frames, "minutes": minutes}
 
     def _records(self, comparison: Comparison) -> list[dict[str, Any]]:
-        scores = {m.name: list(comparison.scores(m).values()) for m in comparison.methods}
-        improvements = self.bootstrap.improvements(scores)
+        improvements: dict[tuple[str, str], Estimate] = {}
+        for rivals in comparison.rivals.values():
+            scores = {method.name: list(comparison.scores(method).values()) for method in rivals}
+            improvements |= self.bootstrap.improvements(scores)
         records = []
         for method in comparison.methods:
             record = self._record(comparison, method)
@@ -160,6 +162,7 @@ class Reporter:
             [each["method"], name, _cell(each["improvement_over"][name], "probability", "", 2)]
             for index, each in enumerate(records)
             for name in (other["method"] for other in records[index + 1 :])
+            if name in each["improvement_over"]
         ]
         return [TextTable(rows), *([TextTable(pairs, text_columns=2)] if len(pairs) > 1 else [])]
 

@@ -96,13 +96,19 @@ class Method:
     overrides: dict[str, Any] = field(default_factory=dict)
     shared_name: str | None = None
     """What its files call it, where that name covers other experiments too."""
+    change: str = ""
+    """The visual change that it was scored under, which then ends its name."""
+
+    @property
+    def own_name(self) -> str:
+        return self.name.removesuffix(f", {self.change}") if self.change else self.name
 
     def by_task(self) -> dict[str, list[Run]]:
         return grouped(sorted(self.runs, key=lambda run: run.task), lambda run: run.task)
 
 
-def grouped[Key: Hashable](runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
-    groups: dict[Key, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(key(run), []).append(run)
+def grouped[Key: Hashable, T](items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups: dict[Key, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups

@@ -7,14 +7,14 @@ import pytest
 import yaml
 from tiny_runs import ROOT
 
-from drqv2_torchrl.analysis import iqm
+from drqv2_torchrl.analysis import figures, iqm, plot
 
 
-def scored_run(folder, seed, scores):
+def scored_run(folder, seed, scores, **settings):
     stored = ROOT / "tests/runs/format_1/drqv2"
     (folder / "evaluations").mkdir(parents=True)
     shutil.copy(stored / "eval.csv", folder)
-    config = yaml.safe_load((stored / "config.yaml").read_text()) | {"seed": seed}
+    config = yaml.safe_load((stored / "config.yaml").read_text()) | {"seed": seed} | settings
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     for name, mean in scores.items():
         (folder / f"evaluations/{name}.json").write_text(json.dumps({"mean": mean}))
@@ -50,3 +50,45 @@ def test_a_score_from_before_a_runs_end_does_not_displace_the_others(tmp_path, c
     iqm.main([str(tmp_path), "--perturbed", "--json"])
     [row] = json.loads(capsys.readouterr().out)
     assert (row["frame"], row["runs"], row["mean"]) == (230, 2, 0.5)
+
+
+@pytest.fixture
+def two_methods(tmp_path):
+    """The larger stack is worse on the plain scene and better under the other camera."""
+    for stack, clean, camera in [(3, 900, 100), (4, 800, 500)]:
+        for seed in (1, 2):
+            name = "latest_frame230_seed1_10episodes"
+            scores = {f"{name}_clean": clean + seed, f"{name}_camera": camera + seed}
+            scored_run(tmp_path / f"runs/{stack}_{seed}", seed, scores, frame_stack=stack)
+    return [str(tmp_path / "runs"), "--perturbed"]
+
+
+def test_methods_are_compared_only_under_the_same_change(two_methods, capsys):
+    iqm.main([*two_methods, "--json"])
+    chances = [
+        (row["method"], other, found["probability"])
+        for row in json.loads(capsys.readouterr().out)
+        for other, found in row["improvement_over"].items()
+    ]
+    assert chances == [
+        ("drqv2, clean", "drqv2 frame_stack=4, clean", 1),
+        ("drqv2 frame_stack=4, clean", "drqv2, clean", 0),
+        ("drqv2, camera", "drqv2 frame_stack=4, camera", 0),
+        ("drqv2 frame_stack=4, camera", "drqv2, camera", 1),
+    ]
+    iqm.main(two_methods)
+    pairs = capsys.readouterr().out.partition("Probability\n")[2].partition("\n\n")[0]
+    assert len(pairs.splitlines()) == 2
+
+
+def test_each_change_has_its_own_panels_in_which_a_method_keeps_its_colour(
+    two_methods, tmp_path, monkeypatch
+):
+    drawn = {}
+    monkeypatch.setattr(figures, "save", lambda figure, path: drawn.update({path.stem: figure}))
+    plot.main([*two_methods, "--out", str(tmp_path)])
+    clean, camera = drawn["intervals"].axes[::4]
+    assert (clean.get_ylabel(), camera.get_ylabel()) == ("clean", "camera")
+    assert [bar.get_center()[0] for bar in camera.patches] == pytest.approx([101.5, 501.5])
+    colours = [[bar.get_facecolor() for bar in axes.patches] for axes in (clean, camera)]
+    assert colours[0] == colours[1] and len(set(colours[0])) == 2
