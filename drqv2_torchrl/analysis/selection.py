@@ -8,7 +8,7 @@ from drqv2_torchrl.analysis import names
 from drqv2_torchrl.analysis.methods import group_methods, without_copies
 from drqv2_torchrl.analysis.names import UNNAMED_TASK, Metric
 from drqv2_torchrl.analysis.notes import Notes, listing
-from drqv2_torchrl.analysis.runs import Method, Run
+from drqv2_torchrl.analysis.runs import Method, Run, grouped
 from drqv2_torchrl.analysis.sources import find_runs
 from drqv2_torchrl.config.tasks import TIERS, is_external
 from drqv2_torchrl.errors import UserError
@@ -60,9 +60,8 @@ def _name_the_task(runs: list[Run], task: str, paths: Sequence[Path], notes: Not
 
 def _spell_tasks_alike(runs: list[Run]) -> None:
     """Two `gym:` ids from different modules stay two tasks."""
-    spellings: dict[str, list[str]] = {}
-    for task in sorted({run.task for run in runs}, key=lambda t: (not is_external(t), -len(t), t)):
-        spellings.setdefault(names.task_key(task), []).append(task)
+    tasks = sorted({run.task for run in runs}, key=lambda t: (not is_external(t), -len(t), t))
+    spellings = grouped(tasks, names.task_key)
     best = {t: t if is_external(t) else alike[0] for alike in spellings.values() for t in alike}
     for run in runs:
         run.task = best[run.task]
